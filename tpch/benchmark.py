@@ -1,6 +1,5 @@
 """Runs each query with Stoker off and on, in one session."""
 
-import re
 import signal
 import sys
 import time
@@ -18,6 +17,7 @@ from stoker.errors import StokerError
 from stoker.native.resources import machine_memory
 from stoker.settings import ENABLED
 from stoker.tpch.answers import Answer, difference
+from stoker.tpch.data import register
 from stoker.tpch.results import QueryResult
 from stoker.tpch.workload import sort_columns
 
@@ -47,9 +47,7 @@ def session(properties: Mapping[str, str], tables: Mapping[str, Path]) -> Iterat
     # PySpark's own handler calls into a busy JVM and prints tracebacks. The JVM ends with this process anyway.
     signal.signal(signal.SIGINT, lambda number, _: sys.exit(128 + number))
     try:
-        for name, path in tables.items():
-            literal = re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", str(path))  # Spark takes a path for a glob
-            spark.read.parquet(literal).createOrReplaceTempView(name)
+        register(spark, tables)
         yield spark
     except _SPARK_ERRORS as error:
         raise StokerError(f"plain Spark failed: {_summary(error)}") from None

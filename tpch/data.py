@@ -1,11 +1,13 @@
 """The eight tables as Parquet files, generated where they are missing."""
 
 import math
+import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -13,6 +15,9 @@ import pyarrow.dataset as ds
 from stoker.cache import cache_folder
 from stoker.errors import StokerError
 from stoker.tpch.extra import generator
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 SMALLEST_SCALE = 0.001
 LARGEST_SCALE = 100_000
@@ -41,10 +46,17 @@ def ensure_data(scale: float, folder: Path | None = None) -> dict[str, Path]:
             if name not in missing:
                 _check(name, path, scale)
         if missing:
-            _generate(missing, scale, folder)
+            generate("tpch", missing, scale, folder)
     except OSError as error:
         raise StokerError(f"the data can't be kept in {folder}: {error.strerror or error}.") from None
     return tables
+
+
+def register(spark: "SparkSession", tables: Mapping[str, Path | str]) -> None:
+    """Makes a view of each table."""
+    for name, path in tables.items():
+        literal = re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", str(path))  # Spark takes a path for a glob
+        spark.read.parquet(literal).createOrReplaceTempView(name)
 
 
 def _check(name: str, path: Path, scale: float) -> None:
@@ -63,11 +75,11 @@ def _check(name: str, path: Path, scale: float) -> None:
         )
 
 
-def _generate(names: Collection[str], scale: float, folder: Path) -> None:
+def generate(suite: str, names: Collection[str], scale: float, folder: Path) -> None:
     """A table gets its name only when it is whole, so whatever an interrupted run leaves can be trusted."""
-    command = [generator(), "tpch", "parquet", f"--scale-factor={scale}", f"--tables={','.join(names)}"]
+    command = [generator(), suite, "parquet", f"--scale-factor={scale}", f"--tables={','.join(names)}"]
     folder.mkdir(parents=True, exist_ok=True)
-    print(f"Generating TPC-H at scale {scale:g} in {folder}", file=sys.stderr)
+    print(f"Generating TPC-{suite[3:].upper()} at scale {scale:g} in {folder}", file=sys.stderr)
     with tempfile.TemporaryDirectory(prefix=".generating-", dir=folder) as scratch:
         if status := subprocess.run(command, cwd=scratch, check=False).returncode:
             raise StokerError(f"tpcgen-cli failed with status {status}.")

@@ -1,5 +1,6 @@
-"""The optional packages that `stoker tpch` needs."""
+"""The optional packages that the benchmarks need."""
 
+import importlib.metadata
 import importlib.util
 import os
 import shutil
@@ -8,6 +9,7 @@ import sysconfig
 from pathlib import Path
 
 from stoker.errors import StokerError
+from stoker.installation import Spark
 
 
 def require(module: str) -> None:
@@ -21,6 +23,12 @@ def generator() -> str:
     if path := shutil.which("tpcgen-cli", path=os.pathsep.join(folders)):
         return path
     raise _missing("tpcgen-cli")
+
+
+def use_own_pyspark(spark: Spark) -> None:
+    """PySpark only drives a Spark of its own version, so another `SPARK_HOME` brings the PySpark that it ships."""
+    if spark.version != importlib.metadata.version("pyspark"):
+        sys.path[:0] = map(str, (spark.home / "python" / "lib").glob("*.zip"))
 
 
 def _missing(package: str) -> StokerError:

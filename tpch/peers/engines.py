@@ -1,0 +1,125 @@
+"""Sets up one engine as its own docs advise, and answers queries. `Contestant` starts this, and tells its protocol."""
+
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from stoker.installation import find_spark
+from stoker.tpch.data import register
+from stoker.tpch.extra import use_own_pyspark
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+COMET_SPARK = (4, 1)
+_COMET = "org.apache.datafusion:comet-spark-spark4.1_2.13:1.2.0"
+Engine = Callable[[str], Sequence[Sequence[Any]]]
+
+
+@dataclass(frozen=True)
+class Rig:
+    """What every engine gets. `memory` is in MiB, and `properties` are for the engines that run in Spark."""
+
+    tables: dict[str, str]
+    cores: int
+    memory: int
+    properties: dict[str, str]
+
+
+def _on_session(builder: "SparkSession.Builder", rig: Rig) -> Engine:
+    spark = builder.getOrCreate()
+    register(spark, rig.tables)
+    return lambda query: spark.sql(query).collect()
+
+
+def _builder(rig: Rig, heap_share: float, own: dict[str, str]) -> "SparkSession.Builder":
+    use_own_pyspark(find_spark())
+    from pyspark.sql import SparkSession
+
+    shared: dict[str, Any] = {
+        "spark.master": f"local[{rig.cores}]",
+        "spark.driver.memory": f"{int(rig.memory * heap_share)}m",
+        "spark.sql.shuffle.partitions": str(4 * rig.cores),
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
+    return SparkSession.builder.config(map=shared | own | rig.properties)
+
+
+def _spark(rig: Rig) -> Engine:
+    return _on_session(_builder(rig, 1, {}), rig)
+
+
+def _stoker(rig: Rig) -> Engine:
+    builder = _builder(rig, 0.25, {"spark.stoker.worker.memory": f"{rig.memory * 3 // 4}m"})
+    from stoker.session import configure
+
+    return _on_session(configure(builder), rig)
+
+
+def _comet(rig: Rig) -> Engine:
+    own = {
+        "spark.jars.packages": _COMET,
+        "spark.plugins": "org.apache.spark.CometPlugin",
+        "spark.shuffle.manager": "org.apache.spark.sql.comet.execution.shuffle.CometShuffleManager",
+        "spark.memory.offHeap.enabled": "true",
+        "spark.memory.offHeap.size": f"{rig.memory * 2 // 3}m",
+    }
+    return _on_session(_builder(rig, 1 / 3, own), rig)
+
+
+def _sail(rig: Rig) -> Engine:
+    os.environ["SAIL_EXECUTION__DEFAULT_PARALLELISM"] = str(rig.cores)
+    os.environ["SAIL_RUNTIME__MEMORY_POOL__TYPE"] = "fair"
+    os.environ["SAIL_RUNTIME__MEMORY_POOL__FAIR__MAX_SIZE"] = str(rig.memory << 20)
+    from pysail.spark import SparkConnectServer
+    from pyspark.sql import SparkSession
+
+    server = SparkConnectServer("127.0.0.1", 0)
+    server.start()
+    answer = _on_session(SparkSession.builder.remote(f"sc://127.0.0.1:{server.listening_address[1]}"), rig)
+    return lambda query: answer(query) if server.running else ()
+
+
+def _duckdb(rig: Rig) -> Engine:
+    import duckdb
+
+    limits: dict[str, Any] = {"threads": rig.cores, "memory_limit": f"{rig.memory * 4 // 5}MiB"}
+    database = duckdb.connect(config=limits | {"temp_directory": tempfile.gettempdir()})
+    database.execute("SET GLOBAL parquet_metadata_cache = true")
+    for name, path in rig.tables.items():
+        database.read_parquet(path).create_view(name)
+    return lambda query: database.sql(query.replace("`", '"')).fetchall()
+
+
+ENGINES = {"stoker": _stoker, "spark": _spark, "duckdb": _duckdb, "sail": _sail, "comet": _comet}
+
+
+def _plain(value: object) -> float | str:
+    return float(value) if isinstance(value, Decimal) else str(value)
+
+
+def main() -> None:
+    with os.fdopen(os.dup(1), "w") as answers:
+        os.dup2(2, 1)  # Whatever an engine prints goes to the log.
+        engine = ENGINES[sys.argv[1]](Rig(**json.loads(sys.stdin.readline())))
+        print("{}", file=answers, flush=True)
+        for line in sys.stdin:
+            began = time.perf_counter()
+            try:
+                answer: dict[str, Any] = {"rows": engine(json.loads(line))}
+            except Exception as error:  # Each engine has errors of its own.
+                answer = {"failure": " ".join(str(error).split())[:200]}
+            print(
+                json.dumps(answer | {"seconds": time.perf_counter() - began}, default=_plain), file=answers, flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()
