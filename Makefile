@@ -3,6 +3,7 @@
 PYTHON ?= python3
 SCALE ?= 1
 ARGS ?=
+SPARKS ?= 3.5 4.0 4.1 4.2 4.3
 FRAGMENTS ?= build/tpch-fragments-$(SCALE)
 
 BIN := .venv/bin
@@ -10,7 +11,7 @@ INSTALLED := .venv/installed
 TREE := build/mypy/stoker
 GPU_STUBS := build/gpu-stubs
 
-.PHONY: tpch test test-long test-gpu lint install
+.PHONY: tpch test test-long test-versions test-gpu lint install
 
 tpch: $(INSTALLED)
 	$(BIN)/python -m stoker tpch --scale $(SCALE) $(ARGS)
@@ -20,6 +21,9 @@ test: $(INSTALLED)
 
 test-long: $(INSTALLED)
 	$(BIN)/python -m pytest -m long $(ARGS)
+
+test-versions: $(INSTALLED)
+	$(BIN)/python -m tests.spark_versions $(SPARKS) -- $(or $(ARGS),tests/functions tests/queries)
 
 # Java is needed only to save the fragments, where that folder is not there yet.
 test-gpu: $(INSTALLED) | $(FRAGMENTS)

@@ -61,3 +61,12 @@ def to_values(array: pa.Array, type_: Type) -> list[Value]:
         return value
 
     return [convert(item) for item in array.to_pylist()]
+
+
+def from_value(value: Value, type_: Type) -> pa.Scalar:
+    """The reverse of `to_values`."""
+    if value is None or type_.kind not in ("decimal", "float", "double", "binary"):
+        return pa.scalar(value, arrow_type(type_))
+    if type_.is_decimal:
+        return pa.scalar(Decimal(f"{value}e-{type_.scale}"), arrow_type(type_))
+    return pa.scalar(float(str(value)) if type_.is_floating else bytes.fromhex(str(value)), arrow_type(type_))

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from stoker.native.arrow_types import arrow_schema
-from stoker.native.engine import Rerun
+from stoker.native.failures import Rerun
 from stoker.rewrite.types import Type
 
 # In a spool file each block follows its length and is padded to 8 bytes, so that its buffers stay aligned.
@@ -37,7 +37,7 @@ def conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
-def to_table(blocks: Sequence[pa.Buffer], types: Sequence[Type]) -> pa.Table:
+def to_table(blocks: Sequence[pa.Buffer | bytes], types: Sequence[Type]) -> pa.Table:
     schema = arrow_schema(types)
     batches = [batch for block in blocks for batch in pa.ipc.open_stream(block)]
     for batch in batches:

@@ -1,5 +1,6 @@
 """What the worker asks of an engine."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,20 +9,10 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from stoker.native.failures import Rerun
+from stoker.native.sources import Sources
 from stoker.rewrite.fragments import Split
 from stoker.rewrite.plans import Plan
-
-
-class Rerun(Exception):
-    """Native code met something that it cannot settle. The message is the reason, and holds no data."""
-
-
-class OutOfMemory(Rerun):
-    pass
-
-
-class Unusable(Rerun):
-    """This worker will never run a task."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +21,12 @@ class Limits:
 
     threads: int
     memory: int
-    spill_folder: Path
+    folder: Path
     gpu: str | None = None
+
+    @property
+    def spill_folder(self) -> Path:
+        return self.folder / "spill"
 
 
 class Cancellation:
@@ -62,11 +57,14 @@ class Bindings:
     """A task's data, by `Scan.source` and by `Input.source`.
 
     `broadcast_keys` names the inputs that other tasks get too. Equal keys mean equal data.
+    Whoever reads, computes or writes for the task adds to its metrics in `work`.
     """
 
     files: Mapping[int, Sequence[Split]] = field(default_factory=dict)
     inputs: Mapping[int, pa.Table] = field(default_factory=dict)
     broadcast_keys: Mapping[int, str] = field(default_factory=dict)
+    sources: Sources = field(default_factory=Sources)
+    work: Counter[str] = field(default_factory=Counter)
 
 
 class Engine(Protocol):

@@ -5,18 +5,19 @@ import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
 from threading import Lock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from cachetools import LRUCache
 
-from stoker.native.engine import Rerun
+from stoker.native import checksums
+from stoker.native.failures import Rerun
+from stoker.native.sources import Sources
 from stoker.rewrite.distribute.stages import RowGroup
 from stoker.rewrite.fragments import Split
-from stoker.rewrite.plans import ReadRules, ScanColumn
+from stoker.rewrite.plans import ReadRules, Scan, ScanColumn
 from stoker.rewrite.types import INTEGRAL_BITS, Type
 
 # Before these, the Julian calendar of old writers differs from the proleptic Gregorian one.
@@ -25,6 +26,7 @@ FIRST_SAFE_MICROS = -2_208_988_800_000_000  # 1900-01-01
 _INFINITY = {"date": 2**31 - 1, "timestamp": 2**63 - 1, "timestamp_ntz": 2**63 - 1}
 _CACHED_FOOTER_BYTES = 16 << 20
 _READERS = 8
+_LEAST_TAIL_BYTES, _MOST_TAIL_BYTES = 16 << 10, 256 << 10
 _Bounds = tuple[int | bytes | None, int | bytes | None]
 
 
@@ -33,7 +35,8 @@ class Stored:
     """How a file holds a value that Spark wants as `type`. `children` line up with the type's; None is missing.
 
     `form` is "same", "widen" (a cast that loses nothing), "bytes" (text not marked as such), "text" (the
-    reverse), or "zoned" (a timestamp adjusted to UTC). An `old_calendar` value is right only from the safe dates on.
+    reverse), "zoned" (a timestamp adjusted to UTC), or "nanos" (a timestamp read as a long).
+    An `old_calendar` value is right only from the safe dates on.
     """
 
     name: str
@@ -81,6 +84,8 @@ def _form(leaf: pq.ColumnSchema, wanted: Type, rules: ReadRules) -> str | None:
             return "bytes"
         case ("binary", "BYTE_ARRAY", "String"):
             return "text"
+        case ("long", "INT64", "Timestamp") if logical["timeUnit"] == "nanoseconds":
+            return None if logical["isAdjustedToUTC"] else "nanos"
         case ("date", "INT32", "Date") | ("timestamp", "INT96", "None"):
             return "same"
         case ("timestamp" | "timestamp_ntz", "INT64", "Timestamp") if logical["timeUnit"] != "nanoseconds":
@@ -96,11 +101,18 @@ def _leaf_count(type_: pa.DataType) -> int:
     return sum(_leaf_count(type_.field(index).type) for index in range(type_.num_fields)) or 1
 
 
+def _start(chunk: pq.ColumnChunkMetaData) -> int:
+    return int(min(filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset)), default=0))
+
+
 class Footer:
-    def __init__(self, metadata: pq.FileMetaData) -> None:
-        self.metadata = metadata
+    """`tail` is the end of a remote file, footer included, so that the engine need not fetch it again."""
+
+    def __init__(self, metadata: pq.FileMetaData, tail: bytes = b"") -> None:
+        self.metadata, self.tail = metadata, tail
         self._keys = metadata.metadata or {}
         self._layouts: dict[tuple[ScanColumn, ReadRules], Stored | None] = {}
+        self._checked: set[tuple[int, int]] = set()
         self._known_bounds: dict[int, list[_Bounds]] = {}
 
     @cached_property
@@ -116,13 +128,26 @@ class Footer:
         points = []
         for index in range(self.metadata.num_row_groups):
             group = self.metadata.row_group(index)
-            first = group.column(0)
-            start = min(filter(None, (first.dictionary_page_offset, first.data_page_offset)), default=0)
+            start = _start(group.column(0))
             points.append(start + sum(group.column(i).total_compressed_size for i in range(group.num_columns)) // 2)
         return points
 
     def groups_in(self, split: Split) -> list[int]:
         return [index for index, point in enumerate(self.midpoints) if split.start <= point < split.end]
+
+    def check_sums(self, file: Split, groups: Sequence[int] | None, scan: Scan) -> None:
+        """Checks the footer and the scan's columns against Hadoop's checksums, each part once."""
+        if not (side := checksums.side_file(file)):
+            return
+        found = (self._fields.find(column.name, scan.rules) for column in scan.fields if column.partition is None)
+        leaves = [first + leaf for field, first in filter(None, found) for leaf in range(_leaf_count(field.type))]
+        numbers = range(self.metadata.num_row_groups) if groups is None else groups
+        parts = sorted({(group, leaf) for group in numbers for leaf in leaves} - self._checked)
+        chunks = (self.metadata.row_group(group).column(leaf) for group, leaf in parts)
+        ranges = [(_start(chunk), _start(chunk) + chunk.total_compressed_size) for chunk in chunks]
+        if ranges or not self._checked:
+            checksums.check(file, side, [*ranges, (file.size - self.metadata.serialized_size - 8, file.size)])
+        self._checked.update(parts)
 
     def _old_calendar(self, int96: bool, rules: ReadRules) -> bool:
         version = re.match(rb"([0-9]+)\.([0-9]+)", self._keys.get(b"org.apache.spark.version", b""))
@@ -154,7 +179,8 @@ class Footer:
         elif wanted.kind == "array" and (pa.types.is_list(actual) or pa.types.is_large_list(actual)):
             element = self._stored(actual.value_field, leaf, wanted.children[0], rules)
             # DuckDB takes a two-level list of one-field structs for a list of that field.
-            ambiguous = element.type.kind == "struct" and element.name not in ("element", "item", "array_element")
+            ambiguous = actual.value_type.num_fields == 1 and element.type.kind == "struct"
+            ambiguous &= element.name not in ("element", "item", "array_element")
             if not ambiguous:
                 return Stored(field.name, wanted, children=(element,))
         elif not wanted.is_nested and not pa.types.is_nested(actual):
@@ -213,24 +239,34 @@ class _Fields:
         return found[0] if found and (found[0][0].name == name or not rules.case_sensitive) else None
 
 
-_cache: LRUCache[tuple[object, ...], Footer] = LRUCache(
-    _CACHED_FOOTER_BYTES, getsizeof=lambda footer: min(_CACHED_FOOTER_BYTES, footer.metadata.serialized_size + 1024)
-)
+def _weight(footer: Footer) -> int:
+    return min(_CACHED_FOOTER_BYTES, int(footer.metadata.serialized_size) + len(footer.tail) // 8 + 1024)
+
+
+_cache: LRUCache[object, Footer] = LRUCache(_CACHED_FOOTER_BYTES, getsizeof=_weight)
 _cache_lock = Lock()
 
 
-def read_footer(file: Split) -> Footer:
+def _fetched(file: Split, sources: Sources) -> Footer:
+    """A guess at the footer's length usually saves a second request."""
+    if file.is_local:
+        with sources.open(file) as source:
+            return Footer(pq.read_metadata(source))
+    guess = min(file.size, max(_LEAST_TAIL_BYTES, min(_MOST_TAIL_BYTES, file.size // 256)))
+    tail = sources.read(file, file.size - guess, guess)
+    if guess < (needed := int.from_bytes(tail[-8:-4], "little") + 8) <= file.size and tail.endswith(b"PAR1"):
+        tail = sources.read(file, file.size - needed, needed - guess) + tail
+    return Footer(pq.read_metadata(pa.BufferReader(tail)), tail)
+
+
+def read_footer(file: Split, sources: Sources) -> Footer:
     """Cached for as long as the file stays the same."""
     try:
-        status = Path(file.path).stat()
-        if status.st_size != file.size:
-            raise Rerun("a file changed after Spark listed it")
-        key = (file.path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        key = sources.version(file)
         with _cache_lock:
             footer = _cache.get(key)
         if footer is None:
-            with pa.OSFile(file.path) as source:
-                footer = Footer(pq.read_metadata(source))
+            footer = _fetched(file, sources)
             with _cache_lock:
                 _cache[key] = footer
     except (OSError, pa.ArrowException) as error:
@@ -238,11 +274,12 @@ def read_footer(file: Split) -> Footer:
     return footer
 
 
-def read_footers(files: Sequence[Split]) -> Iterator[Footer]:
+def read_footers(files: Sequence[Split], sources: Sources) -> Iterator[Footer]:
     """In the files' order, several at a time."""
-    if len(files) < 2 * _READERS:
-        yield from map(read_footer, files)
+    read = partial(read_footer, sources=sources)
+    if len(files) < 2 or (len(files) < 2 * _READERS and files[0].is_local):
+        yield from map(read, files)
         return
     with ThreadPoolExecutor(_READERS) as pool:
         for start in range(0, len(files), 32 * _READERS):
-            yield from pool.map(read_footer, files[start : start + 32 * _READERS])
+            yield from pool.map(read, files[start : start + 32 * _READERS])

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from stoker.native.engine import Limits, Unusable
+from stoker.native.engine import Limits
+from stoker.native.failures import Unusable
 from stoker.rewrite.fragments import WorkerOptions
 
 MIB = 1 << 20
@@ -35,21 +36,30 @@ def machine_memory() -> int:
     return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *map(int, limits)])
 
 
-def budget(executor: Executor) -> int:
-    """Without a container, executors are taken to share the machine by their cores, and a quarter is left free."""
-    if executor.overhead is not None:
-        return executor.overhead - _JVM_BEYOND_HEAP
-    share = machine_memory() * min(1.0, executor.cores / (os.cpu_count() or 1))
-    return int(max((share - executor.jvm_memory - _JVM_BEYOND_HEAP) * 0.75, share * 0.1))
+def _share(executor: Executor) -> float:
+    """Without a container, executors are taken to share the machine by their cores."""
+    return machine_memory() * min(1.0, executor.cores / (os.cpu_count() or 1))
+
+
+def room(executor: Executor) -> int:
+    """The memory beside the JVM's."""
+    beside_heap = _share(executor) - executor.jvm_memory if executor.overhead is None else executor.overhead
+    return int(beside_heap) - _JVM_BEYOND_HEAP
+
+
+def budget(options: WorkerOptions, executor: Executor) -> int:
+    """Outside a container, a quarter of the room is left free."""
+    derived = max(room(executor) * 0.75, _share(executor) * 0.1) if executor.overhead is None else room(executor)
+    return int((derived if options.memory is None else options.memory) * options.memory_overcommit)
 
 
 def limits(options: WorkerOptions, executor: Executor, folder: Path) -> Limits:
-    whole = (budget(executor) if options.memory is None else options.memory) * options.memory_overcommit
+    whole = budget(options, executor)
     memory = int((whole - _OUTSIDE_ENGINE) * _ENGINE_SHARE)
     if memory < _LEAST_ENGINE_MEMORY:
         raise Unusable(
-            f"the worker has {max(0, int(whole)) // MIB} MiB, which is too little: "
+            f"the worker has {max(0, whole) // MIB} MiB, which is too little: "
             "raise spark.executor.memoryOverhead or spark.stoker.worker.memory"
         )
     threads = max(1, round((options.cores or executor.cores) * options.cpu_overcommit))
-    return Limits(threads, memory, folder / "spill", next(iter(executor.gpus), None))
+    return Limits(threads, memory, folder, next(iter(executor.gpus), None))

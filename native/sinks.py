@@ -72,7 +72,7 @@ class _Sample:
         return tuple(row for _, row in self._rows)
 
 
-def _gathered(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
+def gathered(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
     pending: list[pa.RecordBatch] = []
     held = 0
     for batch in batches:
@@ -124,7 +124,7 @@ class Dealer:
 
     def _scattered(self, batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.RecordBatch]]:
         count = self._sink.partitions
-        for batch in _gathered(batches, max(_DEAL_BYTES, count * _LEAST_BLOCK_BYTES)):
+        for batch in gathered(batches, max(_DEAL_BYTES, count * _LEAST_BLOCK_BYTES)):
             if self._sink.kind == "hash":
                 rows, partitions = batch, self._hasher(batch.select(self._sink.keys), count)
             else:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from threading import Condition, Lock
 
@@ -11,8 +12,11 @@ import pyarrow as pa
 from stoker.native import saved
 from stoker.native.cudf import device
 from stoker.native.duckdb.engine import DuckDB
-from stoker.native.engine import Bindings, Cancellation, Engine, Limits, OutOfMemory, Rerun, Unusable
+from stoker.native.engine import Bindings, Cancellation, Engine, Limits
+from stoker.native.failures import OutOfMemory, Rerun, Unusable
 from stoker.native.sinks import Dealer
+from stoker.native.user_functions import UserCode
+from stoker.native.writing.files import FileDealer
 from stoker.rewrite.fragments import Fragment, Outcome, WorkerOptions
 from stoker.rewrite.nodes import Unsupported
 
@@ -42,14 +46,19 @@ class _Turns:
 
 
 class Runner:
-    def __init__(self, limits: Limits, open_gpu: Callable[[Limits, float], Engine] = device.open_engine) -> None:
+    def __init__(
+        self,
+        limits: Limits,
+        open_gpu: Callable[[Limits, float], Engine] = device.open_engine,
+        user_code: UserCode | None = None,
+    ) -> None:
         self._limits, self._open_gpu = limits, open_gpu
-        self._duckdb = DuckDB(limits)
+        self._duckdb = DuckDB(limits, user_code)
         self._turns = _Turns()
         self._gpu: Engine | str | None = None
         self._opening = Lock()
 
-    def _cudf(self, options: WorkerOptions) -> Engine:
+    def cudf(self, options: WorkerOptions) -> Engine:
         """Opened for the first task that asks. If that fails, the reason stands for the worker's life."""
         with self._opening:
             if self._gpu is None:
@@ -61,6 +70,11 @@ class Runner:
         if isinstance(self._gpu, str):
             raise Rerun(self._gpu)
         return self._gpu
+
+    def _dealer(self, fragment: Fragment, bindings: Bindings) -> Dealer | FileDealer:
+        if fragment.sink.write:
+            return FileDealer(fragment.sink.write, fragment.plan.types, self._limits, bindings.work)
+        return Dealer(fragment.sink, fragment.plan.types, self._duckdb.partitions_of)
 
     def run(
         self,
@@ -78,15 +92,16 @@ class Runner:
 
         def attempt(engine: Engine, *remarks: str) -> Outcome:
             nonlocal sent
-            dealer = Dealer(fragment.sink, fragment.plan.types, self._duckdb.partitions_of)
+            bindings.work.clear()
+            dealer = self._dealer(fragment, bindings)
             for partition, block in dealer.deal(engine.run(fragment.plan, bindings, cancellation)):
                 sent = True
                 send(partition, block)
-            return dealer.outcome([*notes, *remarks])
+            return replace(dealer.outcome([*notes, *remarks]), work=tuple((+bindings.work).items()))
 
         if fragment.options.engine == "cudf":
             try:
-                return attempt(self._cudf(fragment.options), "a task ran on cuDF")
+                return attempt(self.cudf(fragment.options), "a task ran on cuDF")
             except (Rerun, Unsupported) as reason:
                 if sent or cancellation.requested:
                     raise

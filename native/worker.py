@@ -1,7 +1,8 @@
 """The worker process: one for each executor, serving that executor's tasks on a loopback socket.
 
-Standard input brings one line of JSON with the secret, a private folder and facts about the executor. The port is
-then printed. When standard input closes, the worker removes the folder and exits.
+Standard input brings one line of JSON with the secret, a private folder, facts about the executor and the names of
+the user's code. The port is then printed.
+When standard input closes, the worker removes the folder and exits.
 
 A connection is one task. It sends the secret and a request, each after its length in four bytes. It gets frames:
 a tag and a length, four bytes each, then that many bytes. A tag of 0 or more is the partition of a block.
@@ -25,20 +26,23 @@ from typing import Any
 
 import pyarrow as pa
 
-from stoker.native import blocks, resources
-from stoker.native.engine import Bindings, Cancellation, Rerun, Unusable
+from stoker.native import blocks, probe, resources
+from stoker.native.engine import Bindings, Cancellation
+from stoker.native.failures import Rerun, Unusable
+from stoker.native.sources import Sources
 from stoker.native.tasks import Runner
+from stoker.native.user_functions import UserCode
 from stoker.rewrite import codec, plans
 from stoker.rewrite.fragments import Files, Fragment, WorkerOptions
 from stoker.rewrite.nodes import Unsupported, allow_deep_plans
 
-DONE, FAILED, UNUSABLE, ALIVE = -1, -2, -3, -4
+DONE, FAILED, UNUSABLE, ALIVE, MEASURED = -1, -2, -3, -4, -5
 _HEADER = struct.Struct(">ii")
 _HEARTBEAT_SECONDS = 1.0
 _GREETING_SECONDS = 10
 
 
-def bindings_of(fragment: Fragment, request: dict[str, Any]) -> Bindings:
+def bindings_of(fragment: Fragment, request: dict[str, Any], sources: Sources) -> Bindings:
     spools = {int(slot): path for slot, path in request["inputs"].items()}
     inputs = {
         node.source: blocks.to_table(list(blocks.spooled(spools[node.source])), node.types)
@@ -46,24 +50,30 @@ def bindings_of(fragment: Fragment, request: dict[str, Any]) -> Bindings:
         if isinstance(node, plans.Input)
     }
     keys = {int(slot): key for slot, key in request["broadcasts"].items()}
-    return Bindings(dict(codec.loads(request["files"], Files).by_source), inputs, keys)
+    return Bindings(dict(codec.loads(request["files"], Files).by_source), inputs, keys, sources)
 
 
 class _Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, secret: bytes, folder: Path, executor: resources.Executor) -> None:
+    def __init__(self, secret: bytes, folder: Path, executor: resources.Executor, user_code: UserCode) -> None:
         super().__init__(("127.0.0.1", 0), _Task)
-        self.secret, self._folder, self._executor = secret, folder, executor
+        self.secret, self._folder, self._executor, self._user_code = secret, folder, executor, user_code
         self._runner: Runner | None = None
         self._lock = threading.Lock()
 
     def runner(self, options: WorkerOptions) -> Runner:
         """The first task's options set the limits: they come from settings that are fixed at start-up."""
         with self._lock:
-            self._runner = self._runner or Runner(resources.limits(options, self._executor, self._folder))
+            if self._runner is None:
+                self._runner = Runner(
+                    resources.limits(options, self._executor, self._folder), user_code=self._user_code
+                )
             return self._runner
+
+    def probe(self, options: WorkerOptions) -> bytes:
+        return json.dumps(probe.facts(options, self._executor, self._folder, lambda: self.runner(options))).encode()
 
 
 class _Task(socketserver.StreamRequestHandler):
@@ -85,9 +95,14 @@ class _Task(socketserver.StreamRequestHandler):
         watcher.start()
         try:
             request = json.loads(message)
+            if "probe" in request:
+                self._send(DONE, self.server.probe(codec.loads(request["probe"], WorkerOptions)))
+                return
             fragment = codec.loads(request["fragment"], Fragment)
             runner = self.server.runner(fragment.options)
-            outcome = runner.run(fragment, bindings_of(fragment, request), self._send, cancellation)
+            with Sources(request["sources"]) as sources:
+                outcome = runner.run(fragment, bindings_of(fragment, request, sources), self._send, cancellation)
+            self._send(MEASURED, json.dumps(dict(outcome.work)).encode())
             self._send(DONE, codec.dumps(outcome).encode())
         except (Rerun, Unsupported) as reason:
             self._send(UNUSABLE if isinstance(reason, Unusable) else FAILED, str(reason).encode())
@@ -125,7 +140,8 @@ def main() -> None:
     allow_deep_plans()
     launch = json.loads(sys.stdin.readline())
     folder = Path(launch["folder"])
-    server = _Server(launch["secret"].encode(), folder, resources.Executor(**launch["executor"]))
+    executor, user_code = resources.Executor(**launch["executor"]), UserCode.parse(launch["userCode"])
+    server = _Server(launch["secret"].encode(), folder, executor, user_code)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print(server.server_address[1], flush=True)
     sys.stdin.read()

@@ -15,8 +15,9 @@ def _classes(base: type[Node]) -> dict[str, type[Node]]:
     return found
 
 
-def dumps(root: Node) -> str:
-    rows: list[list[Any]] = []
+def _rows(root: Node) -> dict[Node, list[Any]]:
+    """Each distinct node after those that it refers to, which it does by their places."""
+    rows: dict[Node, list[Any]] = {}
     places: dict[Node, int] = {}
 
     def encode(value: Any) -> Any:
@@ -26,13 +27,20 @@ def dumps(root: Node) -> str:
             return value
         if value not in places:
             cls: type = type(value)
-            row = [cls.__name__, *(encode(getattr(value, name)) for name in field_names(cls))]
-            places[value] = len(rows)
-            rows.append(row)
+            rows[value] = [cls.__name__, *(encode(getattr(value, name)) for name in field_names(cls))]
+            places[value] = len(places)
         return {"#": places[value]}
 
     encode(root)
-    return json.dumps(rows, separators=(",", ":"))
+    return rows
+
+
+def nodes_of(root: Node) -> list[Node]:
+    return list(_rows(root))
+
+
+def dumps(root: Node) -> str:
+    return json.dumps(list(_rows(root).values()), separators=(",", ":"))
 
 
 def loads(text: str, expected: type[N]) -> N:

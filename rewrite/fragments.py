@@ -4,19 +4,28 @@ from dataclasses import dataclass
 from typing import Literal as OneOf
 
 from stoker.rewrite.expressions import Value
+from stoker.rewrite.formats import Write
 from stoker.rewrite.nodes import Node
 from stoker.rewrite.plans import Plan
 
 
 @dataclass(frozen=True, eq=False)
 class Split(Node):
-    """The row groups of a file whose midpoints lie in [start, end), as in Spark. `size` is the listed size."""
+    """The row groups of a file whose midpoints lie in [start, end), as in Spark, or the lines that start there.
+
+    `path` is absolute, or else a URI. `size` is the listed size, and `table` the bridge's number for the file's table.
+    """
 
     path: str
     size: int
     start: int
     end: int
     partition_values: tuple[Value, ...] = ()
+    table: int = 0
+
+    @property
+    def is_local(self) -> bool:
+        return self.path.startswith("/")
 
     @property
     def is_whole(self) -> bool:
@@ -30,6 +39,7 @@ class Sink(Node):
     `hash` deals by the columns in `keys`. `column` reads the partition from the last column, and drops that.
     `slices` fills one partition after another, keeping the order. A `final` sink writes the Arrow types
     that the JVM reads. The answer reports the range of each column in `summarise`, and sample rows of `sample`.
+    With `write`, the one output holds encoded files in place of rows.
     """
 
     kind: OneOf["hash", "column", "slices"] = "slices"
@@ -38,6 +48,7 @@ class Sink(Node):
     final: bool = False
     summarise: tuple[int, ...] = ()
     sample: tuple[int, ...] = ()
+    write: Write | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +89,14 @@ class KeyRange(Node):
 
 @dataclass(frozen=True, eq=False)
 class Outcome(Node):
-    """What one task wrote. `bytes` is uncompressed Arrow. `notes` tell of retries and changes of engine."""
+    """What one task wrote. `bytes` is uncompressed Arrow. `notes` tell of retries and changes of engine.
+
+    `work` has the task's share of the region's metrics, by their keys in `StokerExec.scala`.
+    """
 
     rows: int = 0
     bytes: int = 0
     ranges: tuple[KeyRange, ...] = ()
     sample: tuple[tuple[Value, ...], ...] = ()
     notes: tuple[str, ...] = ()
+    work: tuple[tuple[str, int], ...] = ()

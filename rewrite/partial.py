@@ -8,7 +8,7 @@ from stoker.rewrite.types import DOUBLE, LONG, STRING, Type
 
 _MERGED_BY_ITSELF = frozenset({"Sum", "Min", "Max", "BitAndAgg", "BitOrAgg", "BitXorAgg", "First", "Last"})
 _SPREADS = frozenset({"VariancePop", "VarianceSamp", "StddevPop", "StddevSamp"})
-_PICKS_BY_KEY = frozenset({"MinBy", "MaxBy"})
+PICKS_BY_KEY = frozenset({"MinBy", "MaxBy"})
 # The count, the mean, and the sum of squared deviations from that mean.
 _MOMENTS = Type("struct", children=(LONG, DOUBLE, DOUBLE), names=("count", "mean", "squares"))
 
@@ -26,7 +26,7 @@ def _has_state(call: AggregateCall) -> bool:
     """Whether its partial result is a struct, which can be merged only once."""
     function = call.function
     return (
-        function.name in _SPREADS | _PICKS_BY_KEY and not function.option("step") and not function.option("lastOfTies")
+        function.name in _SPREADS | PICKS_BY_KEY and not function.option("step") and not function.option("lastOfTies")
     )
 
 
@@ -34,7 +34,7 @@ def _partial_call(call: AggregateCall) -> AggregateCall:
     function = call.function
     if function.name in _SPREADS:
         function = replace(function, type=_MOMENTS, options=(("step", "partial"),))
-    elif function.name in _PICKS_BY_KEY:
+    elif function.name in PICKS_BY_KEY:
         value, key = function.args
         type_ = Type("struct", children=(value.type, key.type), names=("value", "key"))
         pair = Call("CreateNamedStruct", (Literal("value", STRING), value, Literal("key", STRING), key), type_)
@@ -45,7 +45,7 @@ def _partial_call(call: AggregateCall) -> AggregateCall:
 def merge_call(call: AggregateCall, partial: Column) -> AggregateCall:
     if call.function.name in _SPREADS:
         return AggregateCall(replace(call.function, args=(partial,), options=(("step", "merge"),)))
-    if call.function.name in _PICKS_BY_KEY:
+    if call.function.name in PICKS_BY_KEY:
         fields = enumerate(partial.type.children)
         args = tuple(Call("GetStructField", (partial,), type_, (("ordinal", index),)) for index, type_ in fields)
         return AggregateCall(replace(call.function, args=args))

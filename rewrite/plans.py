@@ -1,5 +1,6 @@
 """Relational operators, and the traversals over them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from stoker.rewrite.expressions import (
     WindowCall,
     conjunction,
 )
+from stoker.rewrite.formats import Csv, JsonLines
 from stoker.rewrite.nodes import Node
 from stoker.rewrite.types import BOOLEAN, INTEGER, LONG, Type
 
@@ -79,9 +81,9 @@ class ReadRules(Node):
 
 @dataclass(frozen=True, eq=False)
 class Scan(Plan):
-    """Parquet files. `source` is the key to them: a table of the region or, in a fragment, a slot of the task.
+    """Files. `source` is the key to them: a table of the region or, in a fragment, a slot of the task.
 
-    `rows` and `bytes` are estimates for the whole table.
+    They are Parquet unless `text` is set. `rows` and `bytes` are estimates for the whole table.
     """
 
     source: int
@@ -90,6 +92,7 @@ class Scan(Plan):
     label: str = field(default="", compare=False)
     rows: int = field(default=0, compare=False)
     bytes: int = field(default=0, compare=False)
+    text: Csv | JsonLines | None = None
 
     def _types(self) -> Iterable[Type]:
         return (column.type for column in self.fields)
@@ -299,16 +302,24 @@ def map_children(plan: Plan, change: Callable[[Plan], Plan]) -> Plan:
     return plan if untouched else plan.with_children(children)
 
 
-def transform(plan: Plan, change: Callable[[Plan], Plan]) -> Plan:
-    """Applies `change` from the leaves up, once for each distinct subplan."""
+def rebuild(plan: Plan, change: Callable[[Plan, Plan], Plan]) -> Plan:
+    """From the leaves up, once for each distinct subplan: `change` gets it as it was, and with its new children."""
     done: dict[Plan, Plan] = {}
 
     def visit(current: Plan) -> Plan:
         if current not in done:
-            done[current] = change(map_children(current, visit))
+            done[current] = change(current, map_children(current, visit))
         return done[current]
 
     return visit(plan)
+
+
+def transform(plan: Plan, change: Callable[[Plan], Plan]) -> Plan:
+    return rebuild(plan, lambda _, rebuilt: change(rebuilt))
+
+
+def use_counts(plan: Plan) -> Counter[Plan]:
+    return Counter(child for node in walk(plan) for child in node.children)
 
 
 def is_ordered(plan: Plan) -> bool:

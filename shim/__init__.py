@@ -7,13 +7,19 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from stoker.native.user_functions import udf
     from stoker.reporting import Report, report
     from stoker.session import configure
 
-__all__ = ["Report", "__version__", "configure", "report"]
+__all__ = ["Report", "__version__", "configure", "report", "udf"]
 __version__ = "0.1.0"
 
-_MODULES = {"Report": "stoker.reporting", "configure": "stoker.session", "report": "stoker.reporting"}
+_MODULES = {
+    "Report": "stoker.reporting",
+    "configure": "stoker.session",
+    "report": "stoker.reporting",
+    "udf": "stoker.native.user_functions",
+}
 
 
 def __getattr__(name: str) -> object:

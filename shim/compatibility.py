@@ -24,7 +24,8 @@ Spark.
 
 {operators}.
 
-A scan is native for Parquet files on `file:` paths. Spark reads any other source, and feeds its rows to the region.
+[Files](files.md) says which scans and writes are native. Spark reads any other source, and feeds its rows to the
+region. The two Python operators are native only for [native UDFs](udfs.md).
 
 ## Functions
 

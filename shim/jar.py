@@ -42,6 +42,12 @@ def bridge_jar(spark: Spark) -> Path:
     return jar
 
 
+def class_path(spark: Spark, *jars: Path) -> str:
+    """A Spark built without Hadoop names Hadoop's jars in SPARK_DIST_CLASSPATH."""
+    entries = [*map(str, jars), str(spark.home / "jars" / "*"), os.environ.get("SPARK_DIST_CLASSPATH")]
+    return os.pathsep.join(filter(None, entries))
+
+
 def _fingerprint(sources: Mapping[str, bytes], spark: Spark, java: Java) -> str:
     build = [(jar.name, jar.stat().st_size) for jar in spark.jars if jar.exists()]
     return hashlib.sha256(repr((sources, build, java.major, _SCALAC_OPTIONS)).encode()).hexdigest()[:16]
@@ -49,9 +55,7 @@ def _fingerprint(sources: Mapping[str, bytes], spark: Spark, java: Java) -> str:
 
 def _build(sources: Mapping[str, bytes], spark: Spark, java: Java, jar: Path) -> None:
     """Compiles the very bytes that were hashed. The jar gets its name only when it is whole."""
-    # A Spark built without Hadoop names Hadoop's jars in SPARK_DIST_CLASSPATH.
-    classpath = [str(spark.home / "jars" / "*"), os.environ.get("SPARK_DIST_CLASSPATH")]
-    command = [str(java.executable), *_JAVA_OPTIONS, "-cp", os.pathsep.join(filter(None, classpath))]
+    command = [str(java.executable), *_JAVA_OPTIONS, "-cp", class_path(spark)]
     command += ["scala.tools.nsc.Main", *_SCALAC_OPTIONS, "-d", jar.name, *sources]
     with tempfile.TemporaryDirectory(prefix="building-", dir=jar.parent) as scratch:
         for name, text in sources.items():

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from pyspark.sql import DataFrame, SparkSession
 
-_WRAPPERS = frozenset(
+WRAPPERS = frozenset(
     {
         *("AQEShuffleRead", "BroadcastExchange", "ShuffleExchange", "ColumnarToRow", "RowToColumnar"),
         *("InputAdapter", "WholeStageCodegen", "Subquery", "SubqueryBroadcast", "SubqueryAdaptiveBroadcast"),
@@ -27,6 +27,7 @@ class Operator:
     plan: tuple[str, ...] = ()
     decisions: tuple[str, ...] = ()
     reruns: tuple[str, ...] = ()
+    metrics: tuple[tuple[str, int], ...] = ()
 
     def walk(self) -> Iterator["Operator"]:
         pending = [self]
@@ -77,28 +78,41 @@ class Report:
         """What was measured, broadcast, shuffled, reduced and skipped."""
         return [decision for operator in self._operators() for decision in operator.decisions]
 
+    @property
+    def metrics(self) -> dict[str, int]:
+        """The regions' metrics, summed. Sizes are in bytes and times in milliseconds."""
+        totals: dict[str, int] = {}
+        for name, value in (pair for operator in self._operators() for pair in operator.metrics):
+            totals[name] = totals.get(name, 0) + value
+        return totals
+
     def __repr__(self) -> str:
         return "\n".join(line for root in self.roots for line in root.lines())
 
 
 def _parse(node: dict[str, Any]) -> tuple[Operator, ...]:
     children = tuple(operator for child in node["children"] for operator in _parse(child))
-    if node["name"] in _WRAPPERS:
+    if node["name"] in WRAPPERS:
         return children
-    native = (tuple(node.get(key, ())) for key in ("operators", "lines", "notes", "reruns"))
-    return (Operator(node["name"], node["reason"], children, *native),)
+    replaces, plan, decisions, reruns = (tuple(node.get(key, ())) for key in ("operators", "lines", "notes", "reruns"))
+    metrics = tuple(node.get("metrics", {}).items())
+    return (Operator(node["name"], node["reason"], children, replaces, plan, decisions, reruns, metrics),)
 
 
 def report(df: "DataFrame") -> Report:
     """The last action on `df` or, before any, its plan."""
-    jvm = getattr(df.sparkSession, "_jvm", None)
-    if jvm is None:
+    if getattr(df.sparkSession, "_jvm", None) is None:
         raise ValueError("stoker.report needs a classic SparkSession: with Spark Connect, use df.explain()")
     if "io.stoker.StokerPlugin" not in df.sparkSession.sparkContext.getConf().get("spark.plugins", ""):
         tree = df._jdf.queryExecution().sparkPlan()
         return Report((_plain(tree),))
-    reports = jvm.org.apache.spark.util.Utils.getContextOrSparkClassLoader().loadClass("io.stoker.ReportAccess")
-    return Report(_parse(json.loads(reports.newInstance().json(df._jdf.queryExecution()))))
+    return Report(_parse(json.loads(bridge_access(df.sparkSession).json(df._jdf.queryExecution()))))
+
+
+def bridge_access(spark: "SparkSession") -> Any:
+    """py4j's own class loader may not see the bridge."""
+    jvm: Any = spark._jvm
+    return jvm.org.apache.spark.util.Utils.getContextOrSparkClassLoader().loadClass("io.stoker.Access").newInstance()
 
 
 def _plain(plan: Any) -> Operator:

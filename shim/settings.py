@@ -41,6 +41,12 @@ def _fraction(text: str) -> float:
     return float(text)
 
 
+def _share(text: str) -> float:
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or float(text) > 1:
+        raise ValueError("a number from 0 to 1")
+    return float(text)
+
+
 def _folder(text: str) -> str:
     if text and not text.startswith("/"):
         raise ValueError("an absolute path")
@@ -131,6 +137,12 @@ REDUCTION_ENABLED = _declare(
     "Whether filtered dimensions reduce other tables ahead of joins and aggregates.",
 )
 REDUCTION_MIN_ROWS = _declare("semiJoinReduction.minRows", _count, "100000", "A table with fewer rows is not reduced.")
+VERIFY_FRACTION = _declare(
+    "verify.fraction",
+    _share,
+    "0",
+    "The share of queries whose regions Spark runs too, to [compare](production.md#verifying).",
+)
 FORCE_RERUN = _declare(
     "debug.forceRerun", _switch, "false", "Discards every native result and reruns the region on Spark. For tests."
 )
@@ -168,6 +180,16 @@ WORKER_CORES = _declare(
     per_query=False,
 )
 WORKER_CPU_OVERCOMMIT = _declare("worker.cpuOvercommit", _ratio, "1", "Worker threads per core.", per_query=False)
+UDF_MODULES = _declare(
+    "udf.modules", str, "", "Python modules with [native UDFs](udfs.md), between commas.", per_query=False
+)
+UDF_EXTENSIONS = _declare(
+    "udf.extensions",
+    str,
+    "",
+    "Local DuckDB extension files whose functions become UDFs, between commas.",
+    per_query=False,
+)
 GPU_MEMORY_FRACTION = _declare(
     "gpu.memoryFraction", _fraction, "0.8", "The share of its GPU's free memory that a worker takes.", per_query=False
 )

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
+from contextlib import contextmanager
 
 from pyspark.sql import SparkSession
 
@@ -13,6 +14,7 @@ import stoker
 SCRATCH = tempfile.mkdtemp(prefix="stoker-tests-")
 atexit.register(shutil.rmtree, SCRATCH, ignore_errors=True)
 BASE = {
+    "spark.app.name": "tests",
     "spark.master": "local[2]",
     "spark.driver.memory": "2g",
     "spark.driver.host": "127.0.0.1",
@@ -43,6 +45,20 @@ def session(**settings):
         spark = stoker.configure(SparkSession.builder.config(map=wanted)).getOrCreate()
         _current.update(settings=wanted, spark=spark)
     return _current["spark"]
+
+
+@contextmanager
+def warnings_in(spark, path):
+    """Sends the JVM's warnings to a file."""
+    settings = path.with_suffix(".properties")
+    lines = ["appender.f.type=File", "appender.f.name=f", f"appender.f.fileName={path}", "rootLogger.level=warn"]
+    settings.write_text("\n".join([*lines, "rootLogger.appenderRef.f.ref=f"]))
+    context = spark._jvm.org.apache.logging.log4j.LogManager.getContext(False)
+    context.setConfigLocation(spark._jvm.java.net.URI(settings.as_uri()))
+    try:
+        yield
+    finally:
+        spark.sparkContext.setLogLevel("OFF")
 
 
 def stop():

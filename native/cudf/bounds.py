@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from stoker.native.arrow_types import to_values
 from stoker.native.cudf.chunks import Gpu
 from stoker.native.cudf.scope import Operand
-from stoker.native.engine import Rerun
+from stoker.native.failures import Rerun
 from stoker.rewrite.expressions import Literal
 from stoker.rewrite.types import INTEGRAL_BITS, MAX_PRECISION, Type
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from stoker.native.arrow_types import arrow_schema
 from stoker.native.cudf.kernels import Kernels, Vector
-from stoker.native.engine import Rerun
+from stoker.native.failures import Rerun
 from stoker.rewrite.expressions import TRUE, Literal
 from stoker.rewrite.types import Type
 

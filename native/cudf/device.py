@@ -8,7 +8,8 @@ from stoker.native.cudf import self_check
 from stoker.native.cudf.chunks import Gpu
 from stoker.native.cudf.engine import Cudf
 from stoker.native.cudf.kernels import Kernels
-from stoker.native.engine import Limits, Unusable
+from stoker.native.engine import Limits
+from stoker.native.failures import Unusable
 
 if TYPE_CHECKING:
     from pylibcudf import Column

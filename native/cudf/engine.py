@@ -12,7 +12,8 @@ from stoker.native.cudf import support
 from stoker.native.cudf.chunks import Chunk, Gpu
 from stoker.native.cudf.operators import Execution
 from stoker.native.cudf.workspace import Workspace
-from stoker.native.engine import Bindings, Cancellation, OutOfMemory, Rerun
+from stoker.native.engine import Bindings, Cancellation
+from stoker.native.failures import OutOfMemory, Rerun
 from stoker.rewrite.plans import Plan
 
 # An operator may hold this share of the pool: a kernel needs a few times its input, and several operators are open.

@@ -7,8 +7,9 @@ from stoker.native.cudf.chunks import MAX_ROWS, Chunk
 from stoker.native.cudf.functions.predicates import COMPARISONS
 from stoker.native.cudf.kernels import Comparison, ParquetRead
 from stoker.native.cudf.workspace import Workspace
-from stoker.native.engine import Rerun
+from stoker.native.failures import Rerun
 from stoker.native.footers import Footer, Stored, read_footers
+from stoker.native.sources import Sources
 from stoker.rewrite.expressions import Call, Column, Expr, Literal, Value, conjuncts
 from stoker.rewrite.fragments import Split
 from stoker.rewrite.plans import Scan
@@ -45,7 +46,9 @@ def _leaves(footer: Footer, layout: _Layout) -> list[tuple[int, Type]]:
         if "." in stored.name:
             raise Rerun("a column's name holds a dot")
         unit = schema.column(numbers[stored.name]).logical_type.to_json()
-        if stored.form in ("bytes", "text") or (stored.type.kind.startswith("timestamp") and "micro" not in unit):
+        if stored.form in ("bytes", "text", "nanos") or (
+            stored.type.kind.startswith("timestamp") and "micro" not in unit
+        ):
             raise Rerun(f"a file holds a column of type {stored.type} in a form that cuDF does not read exactly")
     return [(numbers[stored.name], stored.type) for stored in layout if stored]
 
@@ -67,7 +70,8 @@ def _size(footer: Footer, number: int, leaves: Sequence[tuple[int, Type]]) -> in
 def _batches(scan: Scan, splits: Sequence[Split], chunk_bytes: int) -> list[_Batch]:
     batches: list[_Batch] = []
     partitioned = any(column.partition is not None for column in scan.fields)
-    for split, footer in zip(splits, read_footers(splits), strict=True):
+    for split, footer in zip(splits, read_footers(splits, Sources()), strict=True):
+        footer.check_sums(split, None if split.is_whole else footer.groups_in(split), scan)
         layout = tuple(footer.stored(c, scan.rules) if c.partition is None else None for c in scan.fields)
         leaves, values = _leaves(footer, layout), split.partition_values if partitioned else ()
         last = batches[-1] if batches else None

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from stoker.native.arrow_types import to_values
 from stoker.native.cudf.chunks import Chunk, Gpu
 from stoker.native.cudf.kernels import BinaryOp, UnaryOp, Vector
-from stoker.native.engine import Rerun
+from stoker.native.failures import Rerun
 from stoker.rewrite.expressions import Call, Column, Expr, Literal
 from stoker.rewrite.types import BOOLEAN, Type
 

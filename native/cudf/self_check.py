@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 
 from stoker.native.arrow_types import to_values
 from stoker.native.cudf.literals import to_array
-from stoker.native.engine import Bindings, Cancellation, Engine, Rerun
+from stoker.native.engine import Bindings, Cancellation, Engine
+from stoker.native.failures import Rerun
 from stoker.rewrite import plans as p
 from stoker.rewrite.expressions import AggregateCall, Call, Literal, SortKey, Value, predicate
 from stoker.rewrite.fragments import Split

@@ -23,6 +23,8 @@ def _refusal(call: e.Call) -> Unsupported:
 
 def _expressions(plan: p.Plan) -> Iterable[e.Expr]:
     match plan:
+        case p.Scan() if plan.text:
+            raise Unsupported("a scan of text")
         case p.Scan() | p.Input() | p.Values() | p.Range() | p.Limit() | p.Union() | p.Shared():
             return ()
         case p.Filter():

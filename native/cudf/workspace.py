@@ -13,7 +13,8 @@ from stoker.native.arrow_types import arrow_schema
 from stoker.native.cudf import chunks
 from stoker.native.cudf.chunks import MAX_ROWS, Chunk, Gpu
 from stoker.native.cudf.kernels import Vector
-from stoker.native.engine import Cancellation, OutOfMemory
+from stoker.native.engine import Cancellation
+from stoker.native.failures import OutOfMemory
 from stoker.rewrite.types import Type
 
 _PARTITIONS = 16

@@ -9,9 +9,14 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from stoker.native.duckdb import sql, udfs
+from stoker.native.duckdb.profile import add_profile
 from stoker.native.duckdb.query import to_sql
+from stoker.native.duckdb.remote_files import RemoteFiles
 from stoker.native.duckdb.scan import scan_sql
-from stoker.native.engine import Bindings, Cancellation, Limits, OutOfMemory, Rerun
+from stoker.native.duckdb.text_scans import TextScans, can_stream
+from stoker.native.engine import Bindings, Cancellation, Limits
+from stoker.native.failures import OutOfMemory, Rerun
+from stoker.native.user_functions import UserCode, functions_of
 from stoker.rewrite import plans as p
 
 _BATCH_ROWS = 32_768
@@ -39,38 +44,49 @@ def _rerun_for(error: Exception) -> Rerun:
 
 
 class DuckDB:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, user_code: UserCode | None = None) -> None:
         self._limits = limits
-        self._database = duckdb.connect(
-            config={
-                "threads": limits.threads,
-                "memory_limit": f"{limits.memory}B",
-                "temp_directory": str(limits.spill_folder),
-                "autoinstall_known_extensions": False,
-                "autoload_known_extensions": False,
-                "disable_database_invalidation": True,
-                "max_expression_depth": 20_000,
-            }
+        user_code = user_code or UserCode()
+        self._database = user_code.connect(
+            threads=limits.threads,
+            memory_limit=f"{limits.memory}B",
+            temp_directory=str(limits.spill_folder),
+            disable_database_invalidation=True,
+            max_expression_depth=20_000,
         )
         self._database.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true")
-        self._database.execute("SET GLOBAL python_enable_replacements = false")
-        udfs.register(self._database)
+        self._database.execute("SET GLOBAL python_enable_replacements = false; SET enable_external_file_cache = false")
+        self._remote = RemoteFiles()
+        self._database.register_filesystem(self._remote)
+        udfs.register(self._database, functions_of(user_code).values())
 
     def run(self, plan: p.Plan, bindings: Bindings, cancellation: Cancellation) -> Iterator[pa.RecordBatch]:
-        def leaf(node: p.Scan | p.Input) -> str:
-            if isinstance(node, p.Scan):
-                return scan_sql(node, bindings.files[node.source])
-            return f"SELECT * FROM input{node.source}"
+        texts = TextScans(bindings, self._limits, cancellation)
+        named: dict[p.Scan, str] = {}
+        with closing(self._database.cursor()) as cursor, self._remote.lending(bindings.sources) as lend:
 
-        query = to_sql(plan, leaf)
-        with closing(self._database.cursor()) as cursor:
+            def leaf(node: p.Scan | p.Input) -> str:
+                if isinstance(node, p.Input):
+                    return f"SELECT * FROM input{node.source}"
+                if not node.text:
+                    return scan_sql(node, bindings, lend)
+                if node not in named:
+                    named[node] = f"text{len(named)}"
+                    cursor.register(named[node], texts.streamed(node) if can_stream(plan) else texts.spooled(node))
+                return f"SELECT * FROM {named[node]}"
+
             try:
+                query = to_sql(plan, leaf)
                 cancellation.on_request(cursor.interrupt)
                 for slot, table in bindings.inputs.items():
                     cursor.register(f"input{slot}", table)
+                if not all(file.is_local for files in bindings.files.values() for file in files):
+                    cursor.execute("SET SESSION parquet_metadata_cache = false")  # Their names do not come again.
+                cursor.execute("SET enable_profiling = 'no_output'")
                 yield from cursor.sql(query).to_arrow_reader(_BATCH_ROWS)
+                add_profile(cursor.get_profiling_information(), bindings.work)
             except (duckdb.Error, pa.ArrowException, OSError) as error:
-                raise _rerun_for(error) from error
+                raise texts.failure or _rerun_for(error) from error
             finally:
                 cancellation.on_request(None)
 

@@ -1,11 +1,12 @@
 """A Parquet scan as SQL: one `read_parquet` for each run of files that hold the wanted columns alike."""
 
 import glob
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from stoker.native.duckdb import sql
 from stoker.native.duckdb.query import select_list
-from stoker.native.engine import Rerun
+from stoker.native.engine import Bindings
+from stoker.native.failures import Rerun
 from stoker.native.footers import FIRST_SAFE_DAY, FIRST_SAFE_MICROS, Footer, Stored, read_footers
 from stoker.rewrite.fragments import Split
 from stoker.rewrite.plans import Scan
@@ -24,7 +25,12 @@ def _read(value: str, stored: Stored | None, type_: Type, depth: int = 0) -> str
         return sql.literal(None, type_)
     if type_.is_nested:
         return sql.cast(_nested(value, stored, depth), type_)
-    forms = {"bytes": "decode({})", "text": "encode({})", "zoned": "make_timestamp(epoch_us({}))"}
+    forms = {
+        "bytes": "decode({})",
+        "text": "encode({})",
+        "zoned": "make_timestamp(epoch_us({}))",
+        "nanos": "epoch_ns({})",
+    }
     value = sql.cast(forms.get(stored.form, "{}").format(value), type_)
     if stored.old_calendar:
         first = sql.literal(FIRST_SAFE_DAY if type_.kind == "date" else FIRST_SAFE_MICROS, type_)
@@ -56,14 +62,16 @@ def _partition_value(files: Sequence[Split], position: int, type_: Type) -> str:
     return f"list_extract({sql.literal(tuple(values), Type('array', children=(type_,)))}, file_index::BIGINT + 1)"
 
 
-def _select(scan: Scan, layout: _Layout, files: Sequence[Split], groups: Sequence[int] | None) -> str:
+def _select(
+    scan: Scan, layout: _Layout, files: Sequence[Split], names: Sequence[str], groups: Sequence[int] | None
+) -> str:
     columns = [
         _read(f"f.{sql.identifier(stored.name if stored else '')}", stored, column.type)
         if column.partition is None
         else _partition_value(files, column.partition, column.type)
         for column, stored in zip(scan.fields, layout, strict=True)
     ]
-    paths = ", ".join(sql.text(glob.escape(file.path)) for file in files)
+    paths = ", ".join(map(sql.text, names))
     query = f"SELECT {select_list(columns)} FROM read_parquet([{paths}], {_OPTIONS}) f"
     if groups is None:
         return query
@@ -80,27 +88,36 @@ def _row_groups(footer: Footer, splits: Sequence[Split]) -> list[int] | None:
     return None if len(groups) == footer.metadata.num_row_groups else groups
 
 
-def scan_sql(scan: Scan, splits: Sequence[Split]) -> str:
+def _local_name(file: Split) -> str:
+    if "\\" in file.path and glob.has_magic(file.path):
+        raise Rerun("a path has both a backslash and a wildcard character")
+    return glob.escape(file.path)
+
+
+def scan_sql(scan: Scan, bindings: Bindings, remote_name: Callable[[Split, bytes], str]) -> str:
     """Keeps the order of the splits."""
     by_file: list[list[Split]] = []
-    for split in splits:  # A file that is listed twice is read twice.
+    for split in bindings.files[scan.source]:  # A file that is listed twice is read twice.
         if by_file and by_file[-1][-1].path == split.path and by_file[-1][-1].end <= split.start:
             by_file[-1].append(split)
         else:
             by_file.append([split])
     partitioned = any(column.partition is not None for column in scan.fields)
-    runs: list[tuple[_Layout, list[Split], list[int] | None]] = []
-    for pieces, footer in zip(by_file, read_footers([pieces[0] for pieces in by_file]), strict=True):
+    runs: list[tuple[_Layout, list[Split], list[str], list[int] | None]] = []
+    footers = read_footers([pieces[0] for pieces in by_file], bindings.sources)
+    for pieces, footer in zip(by_file, footers, strict=True):
         file, groups = pieces[0], _row_groups(footer, pieces)
-        if "\\" in file.path and glob.has_magic(file.path):
-            raise Rerun("a path has both a backslash and a wildcard character")
+        footer.check_sums(file, groups, scan)
+        name = _local_name(file) if file.is_local else remote_name(file, footer.tail)
+        bindings.work["rowGroupsSkipped"] += footer.metadata.num_row_groups if groups is None else len(groups)
         if (partitioned or groups is not None) and any(map(footer.has_column, _VIRTUAL_COLUMNS)):
             raise Rerun("a file has a column named like one of the reader's own")
         layout = tuple(footer.stored(c, scan.rules) if c.partition is None else None for c in scan.fields)
-        if groups is None and runs and (runs[-1][0], runs[-1][2]) == (layout, None):
+        if groups is None and runs and (runs[-1][0], runs[-1][3]) == (layout, None):
             runs[-1][1].append(file)
+            runs[-1][2].append(name)
         elif groups != []:
-            runs.append((layout, [file], groups))
+            runs.append((layout, [file], [name], groups))
     if not runs:
         return f"SELECT {select_list(sql.literal(None, type_) for type_ in scan.types)} WHERE false"
     return " UNION ALL ".join(_select(scan, *run) for run in runs)

@@ -1,7 +1,8 @@
 """Functions over Arrow columns that the engine adds to DuckDB. Lowerings call them by name, and never import this."""
 
+import inspect
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import duckdb
@@ -9,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
-from stoker.native.duckdb import hashing
+from stoker.native.duckdb import hashing, sql
+from stoker.native.duckdb.functions.user import engine_name
+from stoker.native.user_functions import UserFunction
 
 _SEEDED_HASHES: dict[str, list[Callable[[Any, hashing.Words], hashing.Words]]] = {
     "INTEGER": [hashing.murmur3_int, hashing.xxhash64_int],
@@ -54,18 +57,41 @@ def _crc32(values: pa.ChunkedArray) -> pa.Array:
     return _longs(np.array([zlib.crc32(value or b"") for value in values.to_pylist()]))
 
 
-def register(database: duckdb.DuckDBPyConnection) -> None:
-    def add(name: str, function: Callable[..., pa.Array], *parameters: str) -> None:
+def _of_user(function: UserFunction, body: Callable[..., Any]) -> Callable[..., pa.Array]:
+    def apply(*columns: pa.ChunkedArray) -> pa.Array:
+        return function.apply(body, *columns)
+
+    # DuckDB counts the parameters.
+    parameters = [
+        inspect.Parameter(f"a{index}", inspect.Parameter.POSITIONAL_ONLY) for index in range(len(function.takes))
+    ]
+    apply.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return apply
+
+
+def register(database: duckdb.DuckDBPyConnection, user_functions: Iterable[UserFunction]) -> None:
+    def add(name: str, function: Callable[..., pa.Array], parameters: Iterable[str], result: str = "BIGINT") -> None:
         database.create_function(
-            f"stoker_{name}",
+            name,
             function,
             [duckdb.sqltype(parameter) for parameter in parameters],
-            duckdb.sqltype("BIGINT"),
+            duckdb.sqltype(result),
             type=PythonUDFType.ARROW,
             null_handling=FunctionNullHandling.SPECIAL,
         )
 
-    add("crc32", _crc32, "BLOB")
+    add("stoker_crc32", _crc32, ["BLOB"])
     for parameter, hashes in _SEEDED_HASHES.items():
         for hash_of in hashes:
-            add(hash_of.__name__, _seeded(hash_of), parameter, "BIGINT")
+            add(f"stoker_{hash_of.__name__}", _seeded(hash_of), [parameter, "BIGINT"])
+    for function in user_functions:
+        name, arguments = engine_name(function.name), ", ".join(f"a{index}" for index in range(len(function.takes)))
+        if function.body:
+            add(
+                name,
+                _of_user(function, function.body),
+                map(sql.type_name, function.parameters),
+                sql.type_name(function.type),
+            )
+        else:
+            database.execute(f"CREATE MACRO {name}({arguments}) AS {sql.identifier(function.name)}({arguments})")

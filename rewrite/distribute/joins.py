@@ -11,9 +11,9 @@ from stoker.rewrite.distribute.launcher import Launcher, size_text
 from stoker.rewrite.estimates import estimate
 from stoker.rewrite.expressions import Column, Expr, substitute
 from stoker.rewrite.lineage import keys_of, origins, reducible_sides, scan_columns
+from stoker.rewrite.rules.reduce_by_semi_joins import MOST_ROWS_KEPT
 
 _SIDES = ("left", "right")
-_MOST_ROWS_KEPT = 0.5
 _LEAST_ROWS_REMOVED = 4  # for each row of a dimension
 
 
@@ -113,7 +113,7 @@ class _JoinPlanner:
             if (
                 1 - side in reducible_sides(self.join)
                 and any(column.partition is not None for column in scanned)
-                and estimate(build.plan).kept <= _MOST_ROWS_KEPT
+                and estimate(build.plan).kept <= MOST_ROWS_KEPT
                 and self._bytes(side) <= min(self.policy.broadcast_bytes, self._bytes(1 - side))
                 and not any(isinstance(node, p.Aggregate | p.Limit) for node in p.walk(build.plan))
             ):
@@ -128,7 +128,7 @@ class _JoinPlanner:
         dimension = estimate(self.flows[1][0].plan)
         removed = sum(estimate(pipe.plan).rows for pipe in self.flows[0]) * (1 - dimension.kept)
         small = self._bytes(1) <= self.policy.broadcast_bytes and dimension.rows * _LEAST_ROWS_REMOVED <= removed
-        used = small and dimension.kept <= _MOST_ROWS_KEPT
+        used = small and dimension.kept <= MOST_ROWS_KEPT
         self.launcher.notes.append(
             f"{self._title(0)}: {'' if used else 'not '}reduced by {self._title(1)} "
             f"({dimension.rows:,.0f} rows, {size_text(self._bytes(1))}), "
@@ -172,7 +172,7 @@ class _JoinPlanner:
         """A small side that cannot be broadcast still spares the other from shuffling rows that match nothing."""
         other, known = 1 - side, self._whole(side)
         moves = not self._in_place(other, self._key_order() or [])
-        if moves and other in reducible_sides(self.join) and estimate(known.plan).kept <= _MOST_ROWS_KEPT:
+        if moves and other in reducible_sides(self.join) and estimate(known.plan).kept <= MOST_ROWS_KEPT:
             self.launcher.notes.append(f"{self._title(other)}: reduced by {self._title(side)}")
             keys = keys_of(self.join, other), keys_of(self.join, side)
             semi = p.Join(self.flows[other][0].plan, known.plan, "semi", *keys, reducer="movement")

@@ -1,6 +1,7 @@
 """Turns flows into stages, runs them, and offers their output as new flows."""
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -37,6 +38,7 @@ class Launcher:
         self.policy = policy
         self.partitions = 1
         self.notes: list[str] = []
+        self.work: Counter[str] = Counter()
         self._numbers = itertools.count()
 
     def size_shuffles(self, input_bytes: int) -> None:
@@ -52,6 +54,8 @@ class Launcher:
         self.notes.extend(
             dict.fromkeys(note for done in results for outcome in done.outcomes for note in outcome.notes)
         )
+        for name, value in (pair for done in results for outcome in done.outcomes for pair in outcome.work):
+            self.work[name] = max(self.work[name], value) if name == "peakMemory" else self.work[name] + value
         return results
 
     def note_measured(self, title: str, estimated: float, stored: Stored) -> None:
@@ -72,10 +76,11 @@ class Launcher:
         )
 
     def _splits(self, table: Table, divided: bool) -> list[Split]:
-        splits = skipping.remaining(table, self.cluster, by_row_group=divided)
+        splits, groups = skipping.remaining(table, self.cluster, by_row_group=divided)
         before, after = (sum(split.end - split.start for split in part) for part in (table.files, splits))
         if after < before:
             files = len(table.files) - len({split.path for split in splits})
+            self.work.update(filesSkipped=files, rowGroupsSkipped=groups)
             self.notes.append(
                 f"{table.scan.label}: skipped {files} of {len(table.files)} files, "
                 f"{size_text(before - after)} of {size_text(before)}"

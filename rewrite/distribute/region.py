@@ -9,6 +9,7 @@ from stoker.rewrite.distribute import aggregates, joins, packing, skipping, sort
 from stoker.rewrite.distribute.flows import Flow, Pipe, Stored, Table, each, flow_bytes, is_one_task
 from stoker.rewrite.distribute.launcher import Launcher
 from stoker.rewrite.distribute.stages import Cluster, Read, Result, Stage, Written
+from stoker.rewrite.formats import Write
 from stoker.rewrite.fragments import KeyRange, Sink, Split
 from stoker.rewrite.lineage import scan_columns
 from stoker.rewrite.policy import Policy
@@ -22,15 +23,12 @@ def _for_one_task(root: p.Plan) -> p.Plan:
     with the ones that make their dimensions small."""
     savers = (node.right for node in p.walk(root) if isinstance(node, p.Join) and node.reducer == "work")
     needed = {node for dimension in savers for node in p.walk(dimension)}
-    done: dict[p.Plan, p.Plan] = {}
 
-    def visit(plan: p.Plan) -> p.Plan:
-        if plan not in done:
-            idle = isinstance(plan, p.Join) and plan.reducer == "movement" and plan not in needed
-            done[plan] = visit(plan.children[0]) if idle else p.map_children(plan, visit)
-        return done[plan]
+    def needful(plan: p.Plan, rebuilt: p.Plan) -> p.Plan:
+        idle = isinstance(plan, p.Join) and plan.reducer == "movement" and plan not in needed
+        return rebuilt.children[0] if idle else rebuilt
 
-    return without_single_uses(visit(root))
+    return without_single_uses(p.rebuild(root, needful))
 
 
 class _Region:
@@ -130,8 +128,24 @@ class _Region:
             scalars = (index for index, type_ in enumerate(plan.types) if skipping.has_ranges(type_))
             keys = tuple(index for index in scalars if any(scan_columns(plan, index)))
             sink = Sink("hash", min(_RESULT_SLICES, self.policy.cores), keys, final=True) if keys else sink
-        (written,) = self.launcher.run([self.launcher.stage(flow, sink, collected=True)])
-        return Result(written.stage, self._partitions(written), self.launcher.notes)
+        return self._finish(flow, sink)
+
+    def files(self, plan: p.Plan, write: Write) -> Result:
+        """Each task encodes its own rows, and one of Spark's commits them."""
+        flow = self.flow(plan)
+        if write.together == ():
+            flow = [self.launcher.gather(flow, ordered=p.is_ordered(plan))]
+        elif write.together is not None:
+            flow = [self.launcher.grouped(flow, [plan.columns[index] for index in write.together])]
+        if write.order:
+            flow = each(flow, lambda child: p.Sort(child, write.order))
+        # Tasks that only read a sort's ranges do not know that their rows are in order.
+        return self._finish(flow, Sink(write=replace(write, in_order=bool(write.order) or p.is_ordered(plan))))
+
+    def _finish(self, flow: Flow, sink: Sink) -> Result:
+        (written,) = self.launcher.run([self.launcher.stage(flow, sink, collected=sink.final)])
+        self.launcher.work["numOutputRows"] = written.rows
+        return Result(written.stage, self._partitions(written), self.launcher.notes, self.launcher.work)
 
     def _partitions(self, written: Written) -> list[list[Read]]:
         if len(written.partition_bytes) == 1:
@@ -148,7 +162,10 @@ def _regroups(plan: p.Plan) -> bool:
     return any(isinstance(node, p.Join | p.Aggregate | p.Window) for node in p.walk(plan))
 
 
-def run_region(plan: p.Plan, tables: Mapping[int, Sequence[Split]], cluster: Cluster, policy: Policy) -> Result:
+def run_region(
+    plan: p.Plan, tables: Mapping[int, Sequence[Split]], cluster: Cluster, policy: Policy, write: Write | None = None
+) -> Result:
     """`tables` has the files for each `Scan.source`."""
     region = _Region(plan, tables, Launcher(cluster, policy))
-    return region.result(_for_one_task(plan) if region.one_task else plan)
+    plan = _for_one_task(plan) if region.one_task else plan
+    return region.result(plan) if write is None else region.files(plan, write)

@@ -87,15 +87,18 @@ def _pieces(file: Split, groups: Sequence[RowGroup], keep: Sequence[bool]) -> It
         position = end
 
 
-def remaining(table: Table, cluster: Cluster, by_row_group: bool) -> list[Split]:
-    """The table's files less those that are skipped. A skipped row group is cut out only if `by_row_group`."""
+def remaining(table: Table, cluster: Cluster, by_row_group: bool) -> tuple[list[Split], int]:
+    """The table's files less those that are skipped, and how many row groups are known to have gone.
+
+    A skipped row group is cut out of its file only if `by_row_group`.
+    """
     files = list(table.files)
     ranges = [(table.scan.fields[index], _Matcher(wanted)) for index, wanted in table.ranges]
     for column, matcher in ranges:
         if column.partition is not None:
             files = [file for file in files if matcher.holds(file.partition_values[column.partition])]
-    if len(files) > MAX_FOOTERS or (len(files) == 1 and not by_row_group):
-        return files
+    if table.scan.text or len(files) > MAX_FOOTERS or (len(files) == 1 and not by_row_group):
+        return files, 0
 
     known: dict[Split, tuple[Sequence[RowGroup], list[bool]]] = {}
     for column, matcher in ranges:
@@ -105,9 +108,11 @@ def remaining(table: Table, cluster: Cluster, by_row_group: bool) -> list[Split]
                     keep = known.setdefault(file, (groups, [True] * len(groups)))[1]
                     keep[:] = [k and matcher.overlaps(g.low, g.high) for k, g in zip(keep, groups, strict=True)]
     kept: list[Split] = []
+    gone = 0
     for file in files:
         if file not in known or (not by_row_group and any(known[file][1])):
             kept.append(file)
         else:
             kept.extend(_pieces(file, *known[file]))
-    return kept
+            gone += known[file][1].count(False)
+    return kept, gone

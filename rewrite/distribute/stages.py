@@ -77,11 +77,12 @@ class RowGroup:
 
 @dataclass(frozen=True)
 class Result:
-    """The region's rows: for each partition to hand to Spark, its reads in order. And the decisions taken."""
+    """The region's rows: for each partition to hand to Spark, its reads in order. And the decisions and metrics."""
 
     stage: int
     partitions: Sequence[Sequence[Read]]
     notes: Sequence[str] = field(default_factory=list)
+    work: Mapping[str, int] = field(default_factory=dict)
 
 
 class Cluster(Protocol):

@@ -5,7 +5,6 @@ dimension, a semi-join with that dimension can discard those rows where they are
 top, so a table reduced by one join serves as a filtered dimension for the joins below it.
 """
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from stoker.rewrite.expressions import Column
 from stoker.rewrite.lineage import keys_of, origins, reducible_sides
 from stoker.rewrite.policy import Policy
 
-_MOST_ROWS_KEPT = 0.5
+MOST_ROWS_KEPT = 0.5
 _LEAST_SIZE_RATIO = 4
 
 
@@ -89,7 +88,7 @@ def _reduce_side(join: p.Join, side: int, pair: int, policy: Policy) -> p.Join:
     candidates = [
         found
         for found in _dimensions(join.children[1 - side], source_key.index)
-        if estimate(found.plan).kept <= _MOST_ROWS_KEPT and estimated_bytes(found.plan) <= policy.try_bytes
+        if estimate(found.plan).kept <= MOST_ROWS_KEPT and estimated_bytes(found.plan) <= policy.try_bytes
     ]
     if not candidates:
         return join
@@ -123,16 +122,8 @@ def _without_small_targets(root: p.Plan, policy: Policy) -> p.Plan:
 
 def without_single_uses(root: p.Plan) -> p.Plan:
     """Unwraps the shared subplans that have one reader left."""
-    uses = Counter(child for node in p.walk(root) for child in node.children)
-    done: dict[p.Plan, p.Plan] = {}
-
-    def visit(plan: p.Plan) -> p.Plan:
-        if plan not in done:
-            alone = isinstance(plan, p.Shared) and uses[plan] <= 1
-            done[plan] = visit(plan.children[0]) if alone else p.map_children(plan, visit)
-        return done[plan]
-
-    return visit(root)
+    uses = p.use_counts(root)
+    return p.rebuild(root, lambda old, new: new.children[0] if isinstance(old, p.Shared) and uses[old] <= 1 else new)
 
 
 def reduce_by_semi_joins(root: p.Plan, policy: Policy) -> p.Plan:

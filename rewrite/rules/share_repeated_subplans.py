@@ -3,8 +3,6 @@
 This is for exactness too: two sums of the same doubles can differ, and a query may compare them.
 """
 
-from collections import Counter
-
 from stoker.rewrite import plans as p
 from stoker.rewrite.estimates import estimate
 from stoker.rewrite.policy import Policy
@@ -18,14 +16,10 @@ def _worth_storing(plan: p.Plan) -> bool:
 
 
 def share_repeated_subplans(plan: p.Plan, _policy: Policy) -> p.Plan:
-    uses = Counter(child for node in p.walk(plan) for child in node.children)
-    done: dict[p.Plan, p.Plan] = {}
+    uses = p.use_counts(plan)
 
-    def visit(node: p.Plan) -> p.Plan:
-        if node not in done:
-            rebuilt = p.map_children(node, visit)
-            store = uses[node] > 1 and not isinstance(node, p.Shared) and _worth_storing(node)
-            done[node] = p.Shared(rebuilt) if store else rebuilt
-        return done[node]
+    def shared(node: p.Plan, rebuilt: p.Plan) -> p.Plan:
+        store = uses[node] > 1 and not isinstance(node, p.Shared) and _worth_storing(node)
+        return p.Shared(rebuilt) if store else rebuilt
 
-    return visit(plan)
+    return p.rebuild(plan, shared)

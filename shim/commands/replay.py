@@ -16,7 +16,8 @@ from stoker.native import blocks, comparison, resources, saved
 from stoker.native.arrow_types import arrow_schema
 from stoker.native.cudf import device
 from stoker.native.duckdb.engine import DuckDB
-from stoker.native.engine import Bindings, Cancellation, Engine, Limits, Rerun, Unusable
+from stoker.native.engine import Bindings, Cancellation, Engine, Limits
+from stoker.native.failures import Rerun, Unusable
 from stoker.rewrite.fragments import WorkerOptions
 from stoker.rewrite.nodes import Unsupported, allow_deep_plans
 from stoker.rewrite.plans import Plan

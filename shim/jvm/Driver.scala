@@ -10,15 +10,18 @@ import org.apache.spark.SparkContext
 class Driver private (val spark: SparkContext) {
   private val python = spark.conf.get("spark.stoker.python", "python3")
   private val warned = ConcurrentHashMap.newKeySet[String]()
-  private var current = new Planner(python)
+  private var current = newPlanner()
   @volatile private var off: Option[String] = None
   val reports = new Reports
+  val functions = new UserFunctions(spark.conf, () => planner)
+
+  private def newPlanner() = new Planner(python, UserFunctions.code(spark.conf))
 
   /** The planner, started afresh if the last one has died. */
   def planner: Planner = synchronized {
     if (current.hasDied) {
       current.stop()
-      current = new Planner(python)
+      current = newPlanner()
     }
     current
   }

@@ -37,6 +37,7 @@ class FragmentRDD(
     @transient private val tasks: Seq[FragmentTask],
     shuffles: Map[Int, ShuffleDependency[Int, Array[Byte], Array[Byte]]],
     broadcasts: Map[Int, Broadcast[Array[Array[Byte]]]],
+    sources: Option[Broadcast[Vector[Source]]],
     outputs: Int,
     inlineBytes: Int,
     repeatable: Boolean,
@@ -91,7 +92,10 @@ class FragmentRDD(
       slot -> call.spool(reads.iterator.flatMap(read => read.blocks(shuffles(read.stage).shuffleHandle, context)))
     }
     val shared = task.broadcasts.map { case (slot, stage) => slot -> call.spool(broadcasts(stage).value.iterator) }
+    val server = sources.map(tables => new SourceServer(tables.value))
+    context.addTaskCompletionListener[Unit](_ => server.foreach(_.close()))
     call.send(Json.obj(
+      "sources" -> server.map(_.endpoint),
       "fragment" -> fragments(task.fragment),
       "files" -> task.files,
       "inputs" -> (read ++ shared),

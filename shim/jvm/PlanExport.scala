@@ -7,10 +7,14 @@ import com.fasterxml.jackson.databind.node.ObjectNode
 
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.plans.logical.{Aggregate, Join, LogicalPlan}
+import org.apache.spark.sql.catalyst.plans.physical.HashPartitioning
 import org.apache.spark.sql.catalyst.trees.TreeNode
 import org.apache.spark.sql.execution.{FileSourceScanExec, LocalTableScanExec, RangeExec, SparkPlan}
 import org.apache.spark.sql.execution.adaptive.{BroadcastQueryStageExec, LogicalQueryStage}
 import org.apache.spark.sql.execution.aggregate.BaseAggregateExec
+import org.apache.spark.sql.execution.command.DataWritingCommandExec
+import org.apache.spark.sql.execution.datasources.InsertIntoHadoopFsRelationCommand
+import org.apache.spark.sql.execution.exchange.ShuffleExchangeExec
 import org.apache.spark.sql.execution.joins.BaseJoinExec
 import org.apache.spark.sql.types.{DataType, ObjectType, StringType}
 import org.apache.spark.unsafe.types.UTF8String
@@ -19,13 +23,15 @@ import org.apache.spark.unsafe.types.UTF8String
  * A physical plan as a flat list of JSON nodes, children first. Classes are exported by reflection, so a new Spark
  * function needs no change here. `operators` are the plan classes whose fields are wanted.
  */
-class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan) {
+class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan, functions: UserFunctions) {
   import PlanExport._
 
   val plans = mutable.ArrayBuffer.empty[SparkPlan]
   val nodes = mutable.ArrayBuffer.empty[JsonNode]
   val subqueries = mutable.Map.empty[Long, (LogicalPlan, Int)]
   val zones = new Zones
+  /** A scan of each table, by the table's number. */
+  val scans = mutable.ArrayBuffer.empty[FileSourceScanExec]
   private val tables = mutable.Map.empty[Any, Int]
   private var budget = MaxSize
 
@@ -61,7 +67,8 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan)
 
   private def fieldsOf(plan: SparkPlan, link: Option[LogicalPlan]): JsonNode = (plan, link) match {
     case (scan: FileSourceScanExec, _) =>
-      val fields = Tables.describe(scan).put("table", tables.getOrElseUpdate(Tables.identityOf(scan), tables.size))
+      val table = tables.getOrElseUpdate(Tables.identityOf(scan), (scans += scan).size - 1)
+      val fields = Tables.describe(scan).put("table", table)
       fields.replace("filters", field(scan.partitionFilters.filter(Tables.needsSubquery)))
       fields
     case (scan: LocalTableScanExec, _) =>
@@ -77,6 +84,12 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan)
       val fields = product(join, withExpressions = true).put("joinType", join.joinType.getClass.getSimpleName.stripSuffix("$"))
       fields.replace("hints", Json(hints.getOrElse(Nil).map(_.flatMap(_.strategy).map(_.displayName))))
       fields
+    case (DataWritingCommandExec(command: InsertIntoHadoopFsRelationCommand, _), _) =>
+      Writes.describe(command, plan, scans.toList.flatMap(_.relation.location.rootPaths))
+    case (_: DataWritingCommandExec, _) => Json.obj()
+    case (exchange: ShuffleExchangeExec, _) =>
+      val keys = Some(exchange.outputPartitioning).collect { case hash: HashPartitioning => field(hash.expressions) }
+      Json.obj("keys" -> keys, "numPartitions" -> exchange.outputPartitioning.numPartitions)
     case _ => product(plan, withExpressions = true)
   }
 
@@ -136,6 +149,9 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan)
         typed("plan" -> subqueries(id)._2)
       case _: WindowSpecDefinition | _: WindowFrame | _: SpecialFrameBoundary | _: SortOrder =>
         node(nested(e.children), "fields" -> product(e, withExpressions = false))
+      case call: PythonUDF if functions.owns(call) =>
+        val fields = Json.obj("name" -> call.name)
+        Json.obj("class" -> "UserFunction", "type" -> Values.ofType(e.dataType), nested(e.children), "fields" -> fields)
       case _: And | _: Or => typed(nested(operands(e, e.getClass)))
       case _ => typed(nested(e.children), "fields" -> product(e, withExpressions = false))
     }

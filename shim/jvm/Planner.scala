@@ -12,8 +12,8 @@ import py4j.{CallbackClient, Gateway, Py4JException}
 import org.apache.spark.sql.execution.stoker.Json.Access
 
 /** The planner process, reached over py4j. Calls go one way: Python gets no access to this JVM. */
-class Planner(python: String) {
-  private val process = new PythonProcess(python, "stoker.planner", Json.obj())
+class Planner(python: String, userCode: JsonNode) {
+  private val process = new PythonProcess(python, "stoker.planner", Json.obj("userCode" -> userCode))
 
   private lazy val client = new CallbackClient(
     process.port, Planner.Loopback, process.secret, 30, TimeUnit.SECONDS, Planner.Sockets, false, Planner.TimeoutMillis) {

@@ -16,7 +16,7 @@ class StartFailure(message: String) extends IOException(message)
  * standard input closes, which also happens if this JVM is killed.
  */
 class PythonProcess(python: String, module: String, launch: ObjectNode) {
-  val secret: String = new java.math.BigInteger(256, new SecureRandom).toString(16)
+  val secret: String = PythonProcess.newSecret()
   private val announced = new CompletableFuture[Int]
   private val process: Option[Process] =
     try Some(start())
@@ -29,6 +29,9 @@ class PythonProcess(python: String, module: String, launch: ObjectNode) {
   private def start(): Process = {
     val builder = new ProcessBuilder(python, "-m", module).redirectErrorStream(true)
     builder.environment.put("PYTHONSAFEPATH", "1") // A file in the job's folder must not pass for a library.
+    // Otherwise glibc hands large buffers back to the kernel at once, and each new one pays for its page faults.
+    builder.environment.putIfAbsent("MALLOC_MMAP_THRESHOLD_", (16 << 20).toString)
+    builder.environment.putIfAbsent("MALLOC_TRIM_THRESHOLD_", (32 << 20).toString)
     val started = builder.start()
     val reader = new Thread(() => follow(started), s"$module output")
     reader.setDaemon(true)
@@ -72,4 +75,8 @@ class PythonProcess(python: String, module: String, launch: ObjectNode) {
     catch { case _: IOException => () }
     if (!running.waitFor(5, TimeUnit.SECONDS)) kill()
   }
+}
+
+object PythonProcess {
+  def newSecret(): String = new java.math.BigInteger(256, new SecureRandom).toString(16)
 }

@@ -26,6 +26,9 @@ class Region(
   @transient @volatile var notes: Seq[String] = Nil
   @transient @volatile var reruns: Seq[String] = Nil
 
+  /** The execution that the command above has begun, if there is one. */
+  @transient @volatile var reserved: Option[RegionRun] = None
+
   private def identities = Option(tables).map(_.map { case (_, scan) => Tables.identityOf(scan) })
 
   override def equals(other: Any): Boolean = other match {

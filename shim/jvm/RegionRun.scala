@@ -5,10 +5,12 @@ import java.util.UUID
 
 import scala.collection.mutable
 import scala.util.Try
+import scala.util.control.NonFatal
 
 import com.fasterxml.jackson.databind.JsonNode
 
 import org.apache.spark.SparkException
+import org.apache.spark.broadcast.Broadcast
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.execution.{SparkPlan, SQLExecution}
 import org.apache.spark.sql.execution.metric.SQLMetrics
@@ -24,35 +26,65 @@ class RegionRun(native: StokerExec) {
   private val id = UUID.randomUUID.toString
   private val stages = mutable.Map.empty[Int, StageJob]
   private val inputs = mutable.Map.empty[Int, StageJob]
+  private var sources: Option[Broadcast[Vector[Source]]] = None
 
   /** The native result or else, ready to run, Spark's own plan. */
-  def result(): Either[SparkPlan, Native] = {
+  lazy val result: Either[SparkPlan, Native] = {
     val began = System.nanoTime
     region.notes = Nil
     region.reruns = Nil
-    try Right(drive(Driver.active.getOrElse(throw new NativeFailure("Spark is stopping"))))
-    catch {
+    try {
+      val driver = Driver.active.getOrElse(throw new NativeFailure("Spark is stopping"))
+      val rows = try drive(driver) finally native.metrics("nativeTime").add((System.nanoTime - began) / 1000000)
+      if (region.description.hasNonNull("verify")) verify(rows, driver)
+      Right(rows)
+    } catch {
       case failure: NativeFailure => Left(rerun(failure.getMessage))
       case failure: IOException => Left(rerun(s"${failure.getClass.getSimpleName} while planning stages"))
-      case failure: SparkException if !spark.isStopped && !String.valueOf(failure.getMessage).contains("cancel") =>
-        Left(rerun("a stage failed"))
+      case failure: SparkException if !isCancellation(failure) => Left(rerun("a stage failed"))
     } finally {
       stages.values.foreach(_.cancel())
-      native.metrics("nativeTime").add((System.nanoTime - began) / 1000000)
       val execution = spark.getLocalProperty(SQLExecution.EXECUTION_ID_KEY)
-      SQLMetrics.postDriverMetricUpdates(spark, execution, native.metrics.values.toList)
+      SQLMetrics.postDriverMetricUpdates(spark, execution, native.metrics.values.filterNot(_.isZero).toList)
     }
+  }
+
+  private def isCancellation(error: Throwable) = spark.isStopped || String.valueOf(error.getMessage).contains("cancel")
+
+  private def verify(result: Native, driver: Driver): Unit = {
+    val rows = ArrowRows.rows(result.blocks, native.output.map(_.dataType))
+    val difference =
+      try Rerun.offline(native)(Verification.difference(rows, sparksPlan().execute(), native.output, native.ordering))
+      catch { case NonFatal(error) if !isCancellation(error) => Some(s"Spark raised ${error.getClass.getSimpleName}") }
+    native.metrics("verified").add(1)
+    difference.foreach { how =>
+      val reason = s"verification found a difference: $how. ${region.description.get("verify").asText}"
+      native.metrics("differences").add(1)
+      driver.warn(s"Stoker gave a query Spark's answer, since $reason")
+      throw new NativeFailure(reason)
+    }
+    region.notes :+= "verified: Spark gives the same rows"
   }
 
   private def drive(driver: Driver): Native = {
     driver.givenUp.foreach(reason => throw new NativeFailure(reason))
+    val tables = Tables.sources(region.tables.map(_._2))
+    sources = Some(tables).filter(_.exists(_ != Source(None, None))).map(spark.broadcast(_))
+    val server = Some(tables).filter(_.exists(_.hadoop.isDefined)).map(new SourceServer(_))
+    try direct(driver, server)
+    finally server.foreach(_.close())
+  }
+
+  private def direct(driver: Driver, server: Option[SourceServer]): Native = {
     val planner = driver.planner
     var step = planner.call(
       "start",
       "run" -> id,
       "plan" -> region.plan,
+      "write" -> region.description.get("write"),
       "context" -> region.context,
       "tables" -> region.tables.map { case (_, scan) => Tables.files(scan) },
+      "sources" -> server.map(_.endpoint),
       "cores" -> spark.defaultParallelism,
       "executors" -> (if (spark.isLocal) 1 else spark.getExecutorMemoryStatus.size - 1))
     try {
@@ -65,7 +97,7 @@ class RegionRun(native: StokerExec) {
     if (step.has("rerun")) throw new NativeFailure(step.get("rerun").asText)
 
     region.notes = step.get("notes").texts
-    native.metrics("numOutputRows").add(step.get("rows").asLong)
+    step.get("metrics").entries.foreach { case (key, value) => native.metrics(key).add(value.asLong) }
     val last = stages(step.get("stage").asInt)
     val partitions = step.get("partitions").items.map(_.items.map(Read.from))
     Native(new BlocksRDD(spark, last.dependency, partitions), last.inline)
@@ -79,7 +111,7 @@ class RegionRun(native: StokerExec) {
       inputs(input)
     } else {
       native.metrics("stages").add(1)
-      StageJob.ofFragments(spark, stage, stages)
+      StageJob.ofFragments(spark, stage, stages, sources)
     }
     stages(stage.get("id").asInt) = job
     job
@@ -94,15 +126,18 @@ class RegionRun(native: StokerExec) {
         throw failure
     }
 
-  /** An input that has run is read back from its blocks, so its functions and observations count each row once. */
-  private def rerun(reason: String): SparkPlan = {
+  def rerun(reason: String): SparkPlan = {
     region.reruns = Seq(reason)
     native.metrics("reruns").add(1)
-    Rerun.plan(native, input => inputs.get(input).filter(_.succeeded) match {
-      case Some(job) => ArrowRows.rows(job.byTask, native.children(input).output.map(_.dataType))
-      case None => native.children(input).execute()
-    })
+    EventLogs.post(spark, "rerun", Seq(reason))
+    sparksPlan()
   }
+
+  /** An input that has run is read back from its blocks, so its functions and observations count each row once. */
+  private def sparksPlan(): SparkPlan = Rerun.plan(native, input => inputs.get(input).filter(_.succeeded) match {
+    case Some(job) => ArrowRows.rows(job.byTask, native.children(input).output.map(_.dataType))
+    case None => native.children(input).execute()
+  })
 
   /** Frees the blocks now. Otherwise Spark does so once the result is garbage. */
   def release(): Unit = stages.values.foreach(_.release())

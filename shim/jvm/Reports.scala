@@ -10,6 +10,7 @@ import org.apache.spark.sql.catalyst.plans.logical._
 import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.adaptive.{AdaptiveSparkPlanExec, QueryStageExec}
+import org.apache.spark.sql.execution.command.DataWritingCommandExec
 import org.apache.spark.sql.execution.exchange.ReusedExchangeExec
 import org.apache.spark.sql.execution.ui.SparkListenerSQLExecutionEnd
 import org.apache.spark.util.Utils
@@ -64,6 +65,14 @@ object Reports {
     plan
   }
 
+  private def reasonOf(plan: SparkPlan): Option[String] = {
+    val reasons = plan.logicalLink.flatMap(_.getTagValue(Reasons)).getOrElse(Map.empty[String, String])
+    reasons.get(nameOf(plan)).orElse(reasons.values.headOption)
+  }
+
+  def reasonsIn(plan: SparkPlan): Seq[String] =
+    plan.collect { case operator if !operator.isInstanceOf[StokerExec] => reasonOf(operator) }.flatten.distinct
+
   /** The tree of the last action on this query, as JSON. */
   def json(query: QueryExecution): String = {
     Driver.active.foreach(_.spark.listenerBus.waitUntilEmpty())
@@ -78,11 +87,12 @@ object Reports {
       case reused: ReusedExchangeExec => tree(reused.child)
       case reused: ReusedSubqueryExec => tree(reused.child)
       case command: CommandResultExec => tree(command.commandPhysicalPlan)
+      case StokerCommandExec(command, _) => tree(command)
+      case DataWritingCommandExec(_, write: StokerWriteExec) => tree(write.native)
       case _ =>
-        val reasons = plan.logicalLink.flatMap(_.getTagValue(Reasons)).getOrElse(Map.empty[String, String])
         val node = Json.obj(
           "name" -> nameOf(plan),
-          "reason" -> reasons.get(nameOf(plan)).orElse(reasons.values.headOption),
+          "reason" -> reasonOf(plan).map(Utils.redact(pattern, _)),
           "children" -> (plan.children ++ plan.subqueries).map(tree))
         plan match {
           case native: StokerExec =>
@@ -92,7 +102,8 @@ object Reports {
               "operators" -> region.description.get("operators"),
               "lines" -> lines.map(Utils.redact(pattern, _)),
               "notes" -> region.notes.map(Utils.redact(pattern, _)),
-              "reruns" -> region.reruns))
+              "reruns" -> region.reruns.map(Utils.redact(pattern, _)),
+              "metrics" -> native.metrics.map { case (key, metric) => key -> metric.value }))
           case _ => node
         }
     }

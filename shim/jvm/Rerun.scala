@@ -3,7 +3,7 @@ package org.apache.spark.sql.execution.stoker
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.execution.{QueryExecution, SparkPlan}
-import org.apache.spark.sql.execution.adaptive.{AdaptiveExecutionContext, InsertAdaptiveSparkPlan}
+import org.apache.spark.sql.execution.adaptive.{AdaptiveExecutionContext, AdaptiveSparkPlanExec, InsertAdaptiveSparkPlan}
 
 /** Runs a region's original operators on Spark. */
 object Rerun {
@@ -15,6 +15,14 @@ object Rerun {
     spark.setLocalProperty(StokerStrategy.Rerunning, "true")
     try native.session.withActive(body)
     finally spark.setLocalProperty(StokerStrategy.Rerunning, before)
+  }
+
+  /** Runs all but the last stage of a plan, which then reuses them. */
+  def shuffles(native: StokerExec, plan: SparkPlan): Unit = offline(native) {
+    plan match {
+      case adaptive: AdaptiveSparkPlanExec => adaptive.finalPhysicalPlan
+      case _ => plan.execute().foreachPartition(_ => ())
+    }
   }
 
   /** The operators were caught before Spark prepared them, so its usual preparations add the exchanges. */

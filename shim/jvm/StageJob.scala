@@ -97,7 +97,7 @@ object StageJob {
     new StageJob(blocks, 1, statuses)
   }
 
-  def ofFragments(spark: SparkContext, stage: JsonNode, earlier: Int => StageJob): StageJob = {
+  def ofFragments(spark: SparkContext, stage: JsonNode, earlier: Int => StageJob, sources: Option[Broadcast[Vector[Source]]]): StageJob = {
     val tasks = stage.get("tasks").items.zipWithIndex.map { case (task, index) => FragmentTask.from(task, index) }
     val read = tasks.flatMap(_.reads.values.flatten.map(_.stage)).distinct
     val shared = tasks.flatMap(_.broadcasts.values).distinct
@@ -109,6 +109,7 @@ object StageJob {
       tasks,
       read.map(number => number -> earlier(number).dependency).toMap,
       shared.map(number => number -> earlier(number).broadcast).toMap,
+      sources,
       partitions,
       if (stage.get("collected").asBoolean) InlineBytes / tasks.size else 0,
       stage.get("repeatable").asBoolean,

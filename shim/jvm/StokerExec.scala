@@ -1,5 +1,6 @@
 package org.apache.spark.sql.execution.stoker
 
+import org.apache.spark.SparkContext
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet, SortOrder}
@@ -39,20 +40,20 @@ case class StokerExec(
     ordering = Nil,
     children = children.map(_.canonicalized))
 
-  override lazy val metrics: Map[String, SQLMetric] = Map(
-    "numOutputRows" -> SQLMetrics.createMetric(sparkContext, "number of output rows"),
-    "stages" -> SQLMetrics.createMetric(sparkContext, "number of native stages"),
-    "nativeTime" -> SQLMetrics.createTimingMetric(sparkContext, "time in native stages"),
-    "reruns" -> SQLMetrics.createMetric(sparkContext, "number of reruns on Spark"))
+  override lazy val metrics: Map[String, SQLMetric] = StokerExec.Metrics.map { case (key, create, title) =>
+    key -> create(sparkContext, title)
+  }.toMap
+
+  def run(): RegionRun = region.reserved.getOrElse(new RegionRun(this))
 
   private def types = output.map(_.dataType)
 
-  override protected def doExecuteColumnar(): RDD[ColumnarBatch] = new RegionRun(this).result() match {
+  override protected def doExecuteColumnar(): RDD[ColumnarBatch] = run().result match {
     case Right(native) => ArrowRows.batches(native.blocks, output.size)
     case Left(rerun) => ArrowRows.batches(ArrowRows.blocks(Rerun.offline(this)(rerun.execute()), types), output.size)
   }
 
-  override protected def doExecute(): RDD[InternalRow] = new RegionRun(this).result() match {
+  override protected def doExecute(): RDD[InternalRow] = run().result match {
     case Right(native) => ArrowRows.rows(native.blocks, types)
     case Left(rerun) => Rerun.offline(this)(rerun.execute())
   }
@@ -62,13 +63,42 @@ case class StokerExec(
   override def executeTake(n: Int): Array[InternalRow] = fetch(_.executeTake(n), _.take(n))
 
   private def fetch(action: SparkPlan => Array[InternalRow], cut: Array[InternalRow] => Array[InternalRow]) = {
-    val run = new RegionRun(this)
-    try run.result() match {
+    val run = this.run()
+    try run.result match {
       case Right(Native(_, Some(inline))) => cut(ArrowRows.localRows(inline, types))
       case Right(native) => action(StokerRowsExec(output, () => ArrowRows.rows(native.blocks, types)))
       case Left(rerun) => Rerun.offline(this)(action(rerun))
     } finally run.release()
   }
+}
+
+object StokerExec {
+  private val count = SQLMetrics.createMetric(_: SparkContext, _: String)
+  private val size = SQLMetrics.createSizeMetric(_: SparkContext, _: String)
+  private val time = SQLMetrics.createTimingMetric(_: SparkContext, _: String)
+
+  /** The planner reports most of these by their keys. The times of inner operators are summed over threads. */
+  private val Metrics = Seq(
+    ("numOutputRows", count, "number of output rows"),
+    ("stages", count, "number of native stages"),
+    ("nativeTime", time, "time in native stages"),
+    ("reruns", count, "number of reruns on Spark"),
+    ("verified", count, "number of runs verified on Spark"),
+    ("differences", count, "number of differences from Spark"),
+    ("bytesRead", size, "size of files read"),
+    ("rowsRead", count, "number of rows read"),
+    ("filesSkipped", count, "number of files skipped"),
+    ("rowGroupsSkipped", count, "number of row groups skipped"),
+    ("linesBySpark", count, "number of lines parsed by Spark"),
+    ("spillSize", size, "spill size"),
+    ("peakMemory", size, "peak memory"),
+    ("scanTime", time, "time in scans"),
+    ("projectTime", time, "time in filters and projections"),
+    ("joinTime", time, "time in joins"),
+    ("aggregateTime", time, "time in aggregates"),
+    ("sortTime", time, "time in sorts"),
+    ("windowTime", time, "time in windows"),
+    ("encodeTime", time, "time encoding files"))
 }
 
 /** Rows that are already planned or computed, as a leaf for Spark's operators. */

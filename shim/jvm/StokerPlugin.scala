@@ -6,7 +6,7 @@ import org.apache.spark.SparkContext
 import org.apache.spark.api.plugin.{DriverPlugin, ExecutorPlugin, PluginContext, SparkPlugin}
 import org.apache.spark.sql.SparkSessionExtensions
 import org.apache.spark.sql.execution.QueryExecution
-import org.apache.spark.sql.execution.stoker.{Driver, ColumnarOutput, Reports, StokerStrategy, Worker}
+import org.apache.spark.sql.execution.stoker.{Driver, ColumnarOutput, Probe, Reports, StokerStrategy, Worker}
 
 /** The value for `spark.plugins`. */
 class StokerPlugin extends SparkPlugin {
@@ -34,12 +34,14 @@ class StokerExtensions extends (SparkSessionExtensions => Unit) {
   override def apply(extensions: SparkSessionExtensions): Unit = {
     extensions.injectPlannerStrategy(session => new StokerStrategy(() => session.sessionState.planner))
     extensions.injectColumnar(_ => ColumnarOutput)
+    Driver.active.foreach(_.functions.inject(extensions))
   }
 }
 
-/** What `stoker.report` calls. */
-class ReportAccess {
+/** What `stoker.report` and `stoker doctor` call. */
+class Access {
   def json(query: QueryExecution): String = Reports.json(query)
+  def probe(options: String): String = Probe.run(SparkContext.getOrCreate(), options)
 }
 
 /** What the planner process implements: a request and its answer, both in JSON. */

@@ -11,6 +11,8 @@ import org.apache.spark.sql.catalyst.plans.logical.{LogicalPlan, ReturnAnswer}
 import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.execution.{CacheManager, FileSourceScanExec, SparkPlan, SparkPlanner, SparkStrategy}
 import org.apache.spark.sql.execution.adaptive.LogicalQueryStage
+import org.apache.spark.sql.execution.command.DataWritingCommandExec
+import org.apache.spark.sql.execution.datasources.InsertIntoHadoopFsRelationCommand
 import org.apache.spark.sql.execution.stoker.Json.Access
 import org.apache.spark.sql.internal.SQLConf
 
@@ -24,7 +26,9 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
   override def apply(plan: LogicalPlan): Seq[SparkPlan] = (plan, Driver.active) match {
     case (ReturnAnswer(root), Some(driver)) if !inside.get && wanted(root, driver) =>
       val stock = planStock(root)
-      Seq(driver.givenUp.fold(offloaded(stock, driver))(Reports.explainAll(stock, _)))
+      val chosen = driver.givenUp.fold(offloaded(stock, driver))(Reports.explainAll(stock, _))
+      if (driver.spark.isEventLogEnabled) EventLogs.post(driver.spark, "stayed", Reports.reasonsIn(chosen))
+      Seq(chosen)
     case _ => Nil
   }
 
@@ -58,31 +62,44 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
 
   private def consult(stock: SparkPlan, driver: Driver): SparkPlan = {
     val planner = driver.planner
-    val exported = new PlanExport(planner.operators, planStock)
+    val exported = new PlanExport(planner.operators, planStock, driver.functions)
     exported.add(stock)
     val context = contextOf(driver, planner, exported.zones)
-    val answer = planner.call("plan", "nodes" -> exported.nodes, "context" -> context)
+    lazy val sources = Tables.sources(exported.scans.toList)
+    val server = Some(exported.scans).filter(_.exists(Tables.isRemote)).map(_ => new SourceServer(table => sources(table)))
+    val answer =
+      try planner.call("plan", "nodes" -> exported.nodes, "context" -> context, "sources" -> server.map(_.endpoint))
+      finally server.foreach(_.close())
     answer.path("warnings").texts.foreach(driver.warn(_))
     answer.get("reasons").entries.foreach { case (node, why) => Reports.explain(exported.plans(node.toInt), why.asText) }
     val kept = answer.path("keptSubqueries").ints.toSet
     exported.subqueries.values.collect { case (logical, node) if kept(node) => logical.setTagValue(KeptOnSpark, ()) }
 
     val regions = answer.path("regions").items.map(region => region.get("root").asInt -> region).toMap
+    def above(plan: SparkPlan, wrapper: SparkPlan) = {
+      wrapper.copyTagsFrom(plan)
+      wrapper
+    }
     def rebuilt(node: Int): SparkPlan = {
       val plan = exported.plans(node)
       val children = exported.nodes(node).get("children").ints
-      regions.get(node).fold(if (children.isEmpty) plan else plan.withNewChildren(children.map(rebuilt))) { region =>
+      val writes = children.flatMap(regions.get).exists(_.hasNonNull("write"))
+      def kept = if (children.isEmpty) plan else plan.withNewChildren(children.map(rebuilt))
+      regions.get(node).fold(if (writes) above(plan, StokerWriteExec(kept)) else kept) { region =>
         val inputs = region.get("inputs").ints
         val tables = region.get("tables").ints.map(n => n -> exported.plans(n).asInstanceOf[FileSourceScanExec])
         val details = new Region(region, context, plan, inputs.map(exported.plans), tables)
         val ordering = if (region.get("ordered").asBoolean) plan.outputOrdering else Nil
-        val native = StokerExec(plan.output, ordering, inputs.map(rebuilt), details, plan eq stock)
-        native.copyTagsFrom(plan)
         plan.logicalLink.foreach(_.setTagValue(Offloaded, ()))
-        native
+        above(plan, StokerExec(plan.output, ordering, inputs.map(rebuilt), details, (plan eq stock) || region.hasNonNull("write")))
       }
     }
-    if (regions.isEmpty) stock else rebuilt(exported.plans.size - 1)
+    if (regions.isEmpty) stock
+    else rebuilt(exported.plans.size - 1) match {
+      case root @ DataWritingCommandExec(command: InsertIntoHadoopFsRelationCommand, _) =>
+        above(root, StokerCommandExec(root, command.mode))
+      case root => root
+    }
   }
 
   private def contextOf(driver: Driver, planner: Planner, zones: Zones): JsonNode = {

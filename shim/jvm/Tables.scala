@@ -1,7 +1,11 @@
 package org.apache.spark.sql.execution.stoker
 
+import scala.collection.mutable
+import scala.util.Try
+
 import com.fasterxml.jackson.databind.JsonNode
 import com.fasterxml.jackson.databind.node.ObjectNode
+import org.apache.hadoop.fs.Path
 
 import org.apache.spark.sql.catalyst.analysis.UnresolvedAttribute
 import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression, PlanExpression}
@@ -9,6 +13,7 @@ import org.apache.spark.sql.execution.FileSourceScanExec
 import org.apache.spark.sql.execution.datasources.{PartitionDirectory, PartitioningAwareFileIndex}
 import org.apache.spark.sql.execution.stoker.Json.Access
 import org.apache.spark.sql.types.{ArrayType, DataType, MapType, StructType}
+import org.apache.spark.util.SerializableConfiguration
 
 /** What the planner learns about a file scan. */
 object Tables {
@@ -19,12 +24,30 @@ object Tables {
   private def list(scan: FileSourceScanExec): Seq[PartitionDirectory] =
     scan.relation.location.listFiles(staticFilters(scan), scan.dataFilters.filterNot(needsSubquery))
 
-  /** Equal for two scans that are sure to list the same files. */
+  /** Equal for two scans that are sure to list the same files and, if those are text, to parse them alike. */
   def identityOf(scan: FileSourceScanExec): Any = {
     val location = scan.relation.location
-    val filters = if (location.isInstanceOf[PartitioningAwareFileIndex]) Nil else scan.dataFilters
+    val parsing = LineParser.of(scan).map(_ => (scan.requiredSchema, scan.relation.dataSchema, scan.relation.options))
+    val filters = if (location.isInstanceOf[PartitioningAwareFileIndex] && parsing.isEmpty) Nil else scan.dataFilters
     val byName = (staticFilters(scan) ++ filters).map(_.transform { case a: Attribute => UnresolvedAttribute.quoted(a.name) })
-    (System.identityHashCode(location), location, scan.relation.partitionSchema, byName.toSet)
+    (System.identityHashCode(location), location, scan.relation.partitionSchema, byName.toSet, parsing)
+  }
+
+  private def isLocal(path: Path) = path.toUri.getScheme == "file"
+
+  def isRemote(scan: FileSourceScanExec): Boolean = !scan.relation.location.rootPaths.forall(isLocal)
+
+  /** An absolute path on this machine, or else a URI; and the size. */
+  private def located(path: Path, size: Long) = Seq[Any](if (isLocal(path)) path.toUri.getPath else path.toUri.toString, size)
+
+  /** Scans with equal options share one Hadoop configuration, which is large. */
+  def sources(scans: Seq[FileSourceScanExec]): Vector[Source] = {
+    val shared = mutable.Map.empty[Map[String, String], SerializableConfiguration]
+    scans.toVector.map { scan =>
+      val options = scan.relation.options.toList.filterNot(_._1.equalsIgnoreCase("path")).toMap
+      def hadoop = new SerializableConfiguration(scan.session.sessionState.newHadoopConfWithOptions(options))
+      Source(Some(options).filter(_ => isRemote(scan)).map(shared.getOrElseUpdate(_, hadoop)), LineParser.of(scan))
+    }
   }
 
   /** Lists files only where Spark holds them in memory: planning must launch no job. */
@@ -32,21 +55,28 @@ object Tables {
     val relation = scan.relation
     val files = Some(relation.location).collect { case _: PartitioningAwareFileIndex => list(scan).flatMap(_.files) }
     val largest = files.filter(_.nonEmpty).map(_.maxBy(_.getLen))
-    val options = Seq("datetimeRebaseMode", "int96RebaseMode")
     Json.obj(
       "format" -> relation.fileFormat.getClass.getName,
       "label" -> scan.tableIdentifier.map(_.table).orElse(relation.location.rootPaths.headOption.map(_.getName)),
-      "schemes" -> relation.location.rootPaths.map(_.toUri.getScheme).distinct,
       "bytes" -> files.fold(relation.sizeInBytes)(_.map(_.getLen).sum),
-      "largest" -> largest.map(file => Seq[Any](file.getPath.toUri.getScheme, file.getPath.toUri.getPath, file.getLen)),
+      "largest" -> largest.map(file => located(file.getPath, file.getLen)),
       "dataColumns" -> scan.requiredSchema.fieldNames.toSeq,
-      "allDataColumns" -> relation.dataSchema.size,
+      "allDataColumns" -> relation.dataSchema.map(field => Seq(field.name, field.dataType.typeName)),
       "partitionColumns" -> relation.partitionSchema.fieldNames.toSeq,
       "metadataKeys" -> (metadataKeys(scan.requiredSchema) ++ metadataKeys(scan.schema)).distinct,
-      "options" -> relation.options.collect {
-        case (key, value) if options.exists(_.equalsIgnoreCase(key)) => key.toLowerCase -> value
-      })
+      // Keys with a dot are Hadoop's, and may hold credentials.
+      "options" -> relation.options.toList.collect { case (key, value) if !key.contains(".") => key.toLowerCase -> value }.toMap,
+      "text" -> LineParser.of(scan).map(_.options),
+      "delta" -> deltaFacts(relation.fileFormat))
   }
+
+  /** By reflection, since Delta may not be on the class path. */
+  private def deltaFacts(format: AnyRef): Option[JsonNode] = Try {
+    def get(owner: AnyRef, names: String*) = names.foldLeft(owner)((value, name) => value.getClass.getMethod(name).invoke(value))
+    Json.obj(
+      "columnMapping" -> get(format, "columnMappingMode", "name"),
+      "readerFeatures" -> get(format, "protocol", "readerFeatureNames"))
+  }.toOption
 
   private def metadataKeys(dataType: DataType): Seq[String] = dataType match {
     case t: StructType => t.flatMap(f => Json.read(f.metadata.json).entries.map(_._1) ++ metadataKeys(f.dataType))
@@ -59,6 +89,6 @@ object Tables {
   def files(scan: FileSourceScanExec): JsonNode = Json(list(scan).map { partition =>
     Json.obj(
       "values" -> Values.ofRow(partition.values, scan.relation.partitionSchema.map(_.dataType)),
-      "files" -> partition.files.map(f => Seq[Any](f.getPath.toUri.getScheme, f.getPath.toUri.getPath, f.getLen)))
+      "files" -> partition.files.map(file => located(file.getPath, file.getLen)))
   })
 }

@@ -10,8 +10,6 @@ import org.apache.spark.util.Utils
 
 /** Keeps one worker process running for this executor. `gpus` are the addresses that Spark gave it. */
 class Worker(conf: SparkConf, gpus: Seq[String]) extends Supplier[Array[String]] {
-  private val python =
-    conf.getOption("spark.stoker.worker.python").filter(_.nonEmpty).getOrElse(conf.get("spark.stoker.python", "python3"))
   private var folder: File = _
   private var process: PythonProcess = _
   private var deaths = List.empty[Long]
@@ -25,7 +23,8 @@ class Worker(conf: SparkConf, gpus: Seq[String]) extends Supplier[Array[String]]
     val offHeap = if (conf.getBoolean("spark.memory.offHeap.enabled", false)) conf.getSizeAsBytes("spark.memory.offHeap.size", "0") else 0L
     val executor = Json.obj(
       "cores" -> cores, "jvm_memory" -> (Runtime.getRuntime.maxMemory + offHeap), "overhead" -> overhead, "gpus" -> gpus)
-    process = new PythonProcess(python, "stoker.native.worker", Json.obj("folder" -> folder.getPath, "executor" -> executor))
+    val launch = Json.obj("folder" -> folder.getPath, "executor" -> executor, "userCode" -> UserFunctions.code(conf))
+    process = new PythonProcess(Worker.python(conf), "stoker.native.worker", launch)
   }
 
   private def master = conf.get("spark.master", "")
@@ -66,4 +65,7 @@ object Worker {
   val Key = "stoker.worker"
   private val MaxDeaths = 5
   private val MemoryNanos = 600e9.toLong
+
+  def python(conf: SparkConf): String =
+    conf.getOption("spark.stoker.worker.python").filter(_.nonEmpty).getOrElse(conf.get("spark.stoker.python", "python3"))
 }

@@ -60,6 +60,13 @@ class WorkerCall(context: TaskContext) {
     val (tag, payload) = frame()
     tag match {
       case Alive => next()
+      case Measured =>
+        val (work, metrics) = (Json.read(new String(payload, UTF_8)), context.taskMetrics())
+        metrics.inputMetrics.incBytesRead(work.path("bytesRead").asLong)
+        metrics.inputMetrics.incRecordsRead(work.path("rowsRead").asLong)
+        metrics.incDiskBytesSpilled(work.path("spillSize").asLong)
+        metrics.incPeakExecutionMemory(work.path("peakMemory").asLong)
+        next()
       case Done => Left(new String(payload, UTF_8))
       case Failed | Unusable => throw new NativeFailure(new String(payload, UTF_8), tag == Unusable)
       case partition => Right(partition -> payload)
@@ -84,5 +91,6 @@ object WorkerCall {
   private val Failed = -2
   private val Unusable = -3
   private val Alive = -4
+  private val Measured = -5
   private val SilenceMillis = 30000
 }

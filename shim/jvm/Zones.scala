@@ -13,8 +13,7 @@ class Zones {
   /** Ignores text that names no region. */
   def note(text: String): Unit = regions ++= Some(ZoneId.SHORT_IDS.getOrDefault(text, text)).filter(Zones.Known.contains)
 
-  /** For each region, the instants from 1900 to 2100 at which its offset changes, with the new offset. */
-  def json: JsonNode = Json(regions.map(region => region -> Zones.changes(region)).toMap)
+  def json: JsonNode = Json(regions.map(region => region -> Zones.changes(ZoneId.of(region))).toMap)
 }
 
 object Zones {
@@ -23,8 +22,9 @@ object Zones {
   private val First = Instant.parse("1900-01-01T00:00:00Z")
   private val Last = Instant.parse("2100-01-01T00:00:00Z")
 
-  private def changes(region: String): Seq[Seq[Long]] = {
-    val rules = ZoneId.of(region).getRules
+  /** The instants from 1900 to 2100 at which the zone's offset changes, with the new offset. */
+  def changes(zone: ZoneId): Seq[Seq[Long]] = {
+    val rules = zone.getRules
     Iterator
       .iterate(Option(First))(_.flatMap(at => Option(rules.nextTransition(at))).map(_.getInstant))
       .takeWhile(_.exists(_.isBefore(Last)))

@@ -9,13 +9,14 @@ from typing import ClassVar
 from py4j.java_gateway import CallbackServer, CallbackServerParameters, PythonProxyPool
 from py4j.protocol import ENTRY_POINT_OBJECT_ID
 
+from stoker.native.user_functions import UserCode
 from stoker.planner.service import Service
 from stoker.rewrite.nodes import allow_deep_plans
 
 
 class _Entry:
-    def __init__(self) -> None:
-        self.call = Service().call
+    def __init__(self, user_code: UserCode) -> None:
+        self.call = Service(user_code).call
 
     class Java:
         implements: ClassVar = ["io.stoker.PlannerEntry"]
@@ -23,9 +24,10 @@ class _Entry:
 
 def main() -> None:
     allow_deep_plans()
-    secret = json.loads(sys.stdin.readline())["secret"]
+    launch = json.loads(sys.stdin.readline())
+    secret = launch["secret"]
     pool = PythonProxyPool()
-    pool.put(_Entry(), ENTRY_POINT_OBJECT_ID)
+    pool.put(_Entry(UserCode.parse(launch["userCode"])), ENTRY_POINT_OBJECT_ID)
     parameters = CallbackServerParameters("127.0.0.1", 0, daemonize=True, daemonize_connections=True, auth_token=secret)
     server = CallbackServer(pool, None, callback_server_parameters=parameters)
     server.start()

@@ -4,18 +4,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from stoker.planner.expressions import Scope, fingerprint
+from stoker.planner.set_order import IGNORE_ELEMENT_ORDER
 from stoker.planner.spark_plan import Json, SparkNode, class_of, find
 from stoker.planner.translation import Relation, Translation
 from stoker.rewrite import plans as p
 from stoker.rewrite.expressions import AggregateCall, Call, Column, Expr, Frame, Literal, WindowCall, predicate
 from stoker.rewrite.nodes import Unsupported
+from stoker.rewrite.partial import PICKS_BY_KEY
 from stoker.rewrite.types import DOUBLE, INTEGER, LONG, MAX_PRECISION, Type, decimal
 
 _FOLLOW_ROW_ORDER = frozenset({"First", "Last", "CollectList", "ListAgg"})
 _ORDER_ROWS = frozenset({"Sort", "TakeOrderedAndProject", "Window"})
-# Spark lists a set in the order of its own hash table, which these make irrelevant.
-_IGNORE_ELEMENT_ORDER = ("Size", "SortArray", "ArraySort", "ArrayContains", "ArrayMin", "ArrayMax")
-_PICK_BY_KEY = ("MinBy", "MaxBy")
 # Spark reads this little in order, in one task or a few, so the same row wins a tie each time.
 _STABLE_TIES_BYTES = 4 << 20
 _PIVOT_KINDS = ("boolean", "integer", "long", "string", "date", "timestamp", "timestamp_ntz")
@@ -67,7 +66,7 @@ def _value(data: Json, scope: Scope, column: Callable[[AggregateCall], Column]) 
 
 def _order_matters(data: Json | list[Json]) -> Iterator[Json]:
     """The aggregate expressions, but for collections that are read at once without regard to their order."""
-    for found in find(data, "AggregateExpression", *_IGNORE_ELEMENT_ORDER):
+    for found in find(data, "AggregateExpression", *IGNORE_ELEMENT_ORDER):
         if class_of(found) == "AggregateExpression":
             yield found
             continue
@@ -93,14 +92,12 @@ def _check_order(results: list[Json], below: SparkNode | None) -> None:
     ordered = below and _is_sorted(below)
     for call in _order_matters(results):
         name = class_of(call["children"][0])
-        if name == "CollectSet" or (name == "CollectList" and call["fields"]["isDistinct"]):
-            raise Unsupported(f"{name} of distinct values, unless its result is sorted or counted at once")
         if ordered and name in _FOLLOW_ROW_ORDER:
             raise Unsupported(f"{name} after a sort, whose order Spark would follow")
 
 
 def _with_stable_ties(call: AggregateCall, below: SparkNode) -> AggregateCall:
-    if call.function.name not in _PICK_BY_KEY or below.input_bytes > _STABLE_TIES_BYTES:
+    if call.function.name not in PICKS_BY_KEY or below.input_bytes > _STABLE_TIES_BYTES:
         return call
     return replace(call, function=replace(call.function, options=(("lastOfTies", True),)))
 
@@ -160,12 +157,12 @@ def window(step: Translation) -> p.Plan:
     if sort_keys and all(isinstance(key.value, Literal) for key in sort_keys) and _is_sorted(step.node.children[0]):
         raise Unsupported("a window ordered by a constant, after a sort whose order Spark would follow")
     rows = source.plan
-    if any(find(results, *_PICK_BY_KEY)):  # The row's number settles ties.
+    if any(find(results, *PICKS_BY_KEY)):  # The row's number settles ties.
         rows = p.Window(rows, keys, sort_keys, (WindowCall(Call("RowNumber", (), INTEGER), _UP_TO_THIS_ROW),))
     calls: dict[WindowCall, Column] = {}
 
     def column(call: WindowCall) -> Column:
-        if isinstance(inner := call.function, AggregateCall) and inner.function.name in _PICK_BY_KEY:
+        if isinstance(inner := call.function, AggregateCall) and inner.function.name in PICKS_BY_KEY:
             numbered = replace(inner.function, args=(*inner.function.args, rows.columns[-1]))
             call = replace(call, function=replace(inner, function=numbered))
         return calls.setdefault(call, Column(len(rows.types) + len(calls), call.type))

@@ -2,6 +2,7 @@
 
 from stoker import settings as s
 from stoker.native.duckdb.zone_rules import agreed_since
+from stoker.native.sources import Sources
 from stoker.planner.spark_plan import Json
 from stoker.rewrite.expressions import Session
 from stoker.rewrite.fragments import WorkerOptions
@@ -25,6 +26,10 @@ KEYS = [
     "spark.sql.parquet.fieldId.read.enabled",
     "spark.sql.parquet.int96RebaseModeInRead",
     "spark.sql.parquet.int96TimestampConversion",
+    "spark.sql.parquet.datetimeRebaseModeInWrite",
+    "spark.sql.parquet.int96RebaseModeInWrite",
+    "spark.sql.parquet.outputTimestampType",
+    "spark.sql.parquet.writeLegacyFormat",
     "spark.sql.session.timeZone",
 ]
 # Other legacy switches may change what an operator does without showing in the plan.
@@ -52,7 +57,8 @@ _SINGLE_TASK_BYTES_ON_A_CLUSTER = 256 * MIB
 
 
 class Context:
-    def __init__(self, data: Json) -> None:
+    def __init__(self, data: Json, sources: Sources) -> None:
+        self.sources = sources
         self._conf: dict[str, str] = data["settings"]
         self._local = bool(data["local"])
         self.caching = bool(data["caching"])
@@ -99,13 +105,17 @@ class Context:
             broadcast_bias=values[s.BROADCAST_BIAS],
             reduction=values[s.REDUCTION_ENABLED],
             reduction_min_rows=values[s.REDUCTION_MIN_ROWS],
-            worker=WorkerOptions(
-                values[s.ENGINE],
-                values[s.WORKER_MEMORY],
-                values[s.WORKER_MEMORY_OVERCOMMIT],
-                values[s.WORKER_CORES],
-                values[s.WORKER_CPU_OVERCOMMIT],
-                values[s.GPU_MEMORY_FRACTION],
-                values[s.SAVE_FRAGMENTS],
-            ),
+            worker=worker_options(values),
         )
+
+
+def worker_options(values: s.Settings) -> WorkerOptions:
+    return WorkerOptions(
+        values[s.ENGINE],
+        values[s.WORKER_MEMORY],
+        values[s.WORKER_MEMORY_OVERCOMMIT],
+        values[s.WORKER_CORES],
+        values[s.WORKER_CPU_OVERCOMMIT],
+        values[s.GPU_MEMORY_FRACTION],
+        values[s.SAVE_FRAGMENTS],
+    )

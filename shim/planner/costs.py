@@ -10,9 +10,12 @@ from stoker.rewrite.types import Type
 # Nanoseconds for one value to cross between Spark's rows and a worker.
 _TO_NATIVE = 43
 _TO_SPARK = 47
-# Nanoseconds saved: for a value scanned, for a function's call, and for a row into each operator.
+# Nanoseconds saved: for a value scanned, a byte of text parsed, a function's call, and a row into each operator.
 _SCANNED = 11
+_TEXT_BYTE = 10
 _CALLED = 5
+# Functions that are slower than Spark's.
+_PER_CALL = {"Murmur3Hash": -30, "XxHash64": -30, "Crc32": -150}
 _PER_ROW: dict[type[p.Plan], int] = {p.Aggregate: 41, p.Join: 100, p.Sort: 610, p.Window: 619, p.Explode: 30}
 
 
@@ -29,16 +32,18 @@ def _volume(plan: p.Plan) -> float:
 
 def _saving(plan: p.Plan) -> float:
     if isinstance(plan, p.Scan):
-        return _SCANNED * _volume(plan)
+        return _SCANNED * _volume(plan) + (_TEXT_BYTE * plan.bytes if plan.text else 0)
     if isinstance(plan, p.Input):
         return -_TO_NATIVE * _volume(plan)
     rows = sum(estimate(child).rows for child in plan.children)
     if isinstance(plan, p.Filter | p.Project):
         exprs = plan.exprs if isinstance(plan, p.Project) else (plan.condition,)
-        return rows * _CALLED * sum(isinstance(part, Call) for expr in exprs for part in walk(expr))
+        parts = (part for expr in exprs for part in walk(expr))
+        return rows * sum(_PER_CALL.get(part.name, _CALLED) for part in parts if isinstance(part, Call))
     calls = len(plan.calls) if isinstance(plan, p.Aggregate | p.Window) else 1
     return rows * _PER_ROW.get(type(plan), 0) * math.sqrt(max(1, calls))
 
 
-def pays(plan: p.Plan) -> bool:
-    return sum(map(_saving, p.walk(plan))) > _TO_SPARK * _volume(plan)
+def pays(plan: p.Plan, written: bool) -> bool:
+    """Rows that are `written` natively never cross to Spark."""
+    return sum(map(_saving, p.walk(plan))) > (0 if written else _TO_SPARK * _volume(plan))

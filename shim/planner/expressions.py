@@ -6,7 +6,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from stoker.planner.spark_plan import Json, class_of, parse_type, parse_value
-from stoker.rewrite.expressions import TRUE, Call, Expr, Lambda, Literal, Options, Session, SortKey, Value, Variable
+from stoker.rewrite.expressions import (
+    TRUE,
+    Call,
+    Expr,
+    Lambda,
+    Literal,
+    Options,
+    Session,
+    SortKey,
+    Value,
+    Variable,
+    predicate,
+)
 from stoker.rewrite.nodes import Unsupported
 
 _TRANSPARENT = frozenset(
@@ -68,6 +80,10 @@ class Scope:
                 return self.call("In", data, (value, *(Literal(choice, value.type) for choice in choices)))
             case "LambdaFunction":
                 return self._lambda(data["children"][0], data["children"][1:])
+            case "Empty2Null":
+                value = self.translate(data["children"][0])
+                is_empty = predicate("EqualTo", value, Literal("", value.type))
+                return Call("If", (is_empty, Literal(None, value.type), value), value.type)
             case "runtime filter":  # Spark's own only drop rows that a join would drop.
                 return TRUE
             case "too deep":

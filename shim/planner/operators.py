@@ -35,7 +35,7 @@ def _filtered(step: Translation, source: Relation, conditions: list[Json]) -> p.
 
 def _scan(step: Translation) -> p.Plan:
     """Spark has applied the other partition filters by the time that it lists the files."""
-    return _filtered(step, Relation(scans.parquet_scan(step), step.node.ids), step.fields["filters"])
+    return _filtered(step, Relation(scans.file_scan(step), step.node.ids), step.fields["filters"])
 
 
 def _filter(step: Translation) -> p.Plan:
@@ -46,6 +46,14 @@ def _filter(step: Translation) -> p.Plan:
 def _project(step: Translation) -> p.Plan:
     source = step.with_subqueries(step.native_child(), step.fields["projectList"])
     return p.projected(source.plan, map(step.scope(source).translate, step.fields["projectList"]), step.node.names)
+
+
+def _user_functions(step: Translation) -> p.Plan:
+    if any(class_of(call) != "UserFunction" for call in step.fields["udfs"]):
+        raise Unsupported("a Python UDF")
+    source = step.native_child()
+    calls = map(step.scope(source).translate, step.fields["udfs"])
+    return p.projected(source.plan, (*source.plan.columns, *calls), step.node.names)
 
 
 def _expand(step: Translation) -> p.Plan:
@@ -159,6 +167,8 @@ TRANSLATORS: dict[str, Callable[[Translation], p.Plan]] = {
         "joins.CartesianProduct": _join,
         "joins.ShuffledHashJoin": _join,
         "joins.SortMergeJoin": _join,
+        "python.ArrowEvalPython": _user_functions,
+        "python.BatchEvalPython": _user_functions,
         "window.Window": aggregates.window,
         "window.WindowGroupLimit": lambda step: step.native_child().plan,  # The filter above it does its work.
     }.items()

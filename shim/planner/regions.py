@@ -1,17 +1,19 @@
 """Finds the largest subtrees that can run natively, and decides which of them should."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from stoker import settings
 from stoker.native.duckdb import query
-from stoker.planner import aggregates, costs, float_sums
+from stoker.planner import aggregates, costs, float_sums, verification, writes
 from stoker.planner.context import Context
 from stoker.planner.operators import TRANSLATORS
+from stoker.planner.set_order import SetOrder
 from stoker.planner.spark_plan import Json, SparkNode
 from stoker.planner.translation import Native, Translation
 from stoker.rewrite import codec, printer
 from stoker.rewrite import plans as p
+from stoker.rewrite.formats import Write
 from stoker.rewrite.nodes import Unsupported
 from stoker.rewrite.rules import rewrite
 
@@ -21,7 +23,7 @@ _TOO_SMALL = f"its input is below {settings.MIN_INPUT_BYTES.key}"
 _READS_EVERYTHING = ("Aggregate", "Sort", "Window", "TakeOrderedAndProject")
 
 
-def _translate(node: SparkNode, done: dict[int, Native], context: Context) -> Native:
+def _translate(node: SparkNode, done: Mapping[int, Native], context: Context) -> Native:
     if node.kind not in TRANSLATORS:
         raise Unsupported("it has already run" if node.kind == "stage" else f"the operator {node.name}")
     if not node.data["deterministic"]:
@@ -54,13 +56,22 @@ def _keeps_sparks_ordering(plan: p.Plan) -> bool:
     return isinstance(plan, p.Sort | p.Range)
 
 
+@dataclass(frozen=True)
+class _Region:
+    root: SparkNode
+    native: Native
+    write: Write | None = None
+
+
 class _Chooser:
     def __init__(self, nodes: Sequence[SparkNode], context: Context) -> None:
         self.context = context
         self.least_bytes = context.settings[settings.MIN_INPUT_BYTES]
         self.done: dict[int, Native] = {}
         self.reasons: dict[int, str] = {}
-        self.regions: list[tuple[SparkNode, Native]] = []
+        self.regions: list[_Region] = []
+        self.set_order = SetOrder()
+        self.verifies = verification.is_chosen(context)
         for node in nodes:
             try:
                 self.done[node.number] = _translate(node, self.done, context)
@@ -77,19 +88,40 @@ class _Chooser:
             return
         under_limit = node.name in _LIMITS or (under_limit and not node.name.endswith(_READS_EVERYTHING))
         children: Sequence[SparkNode] = node.children
-        if native := self.done.get(node.number):
+        if node.kind == writes.COMMAND and (region := self._write(node)):
+            self.regions.append(region)
+            children = region.native.inputs
+        elif native := self.done.get(node.number):
             if objection := self._objection(native, under_limit, in_order):
                 self.reasons[node.number] = objection
             else:
-                self.regions.append((node, native))
+                self.regions.append(_Region(node, native))
                 children = native.inputs
         for child in children:
             self.visit(child, under_limit, in_order or aggregates.follows_row_order(node))
 
-    def _objection(self, native: Native, under_limit: bool, in_order: bool) -> str | None:
+    def _write(self, command: SparkNode) -> _Region | None:
+        try:
+            region = _Region(*writes.translate(command, self.done, self.context, _translate))
+            objection = self._objection(region.native, written=True)
+        except Unsupported as refusal:
+            objection = str(refusal)
+        if objection or self.verifies:
+            reason = objection or "its rows are verified first"
+            self.reasons |= {
+                node.number: reason for node in (command, *command.children) if node.number not in self.done
+            }
+            return None
+        return region
+
+    def _objection(
+        self, native: Native, under_limit: bool = False, in_order: bool = False, written: bool = False
+    ) -> str | None:
         streamed = _streamed_leaves(native.plan)
         if any(isinstance(leaf, p.Input) for leaf in streamed):
             return "its input comes from Spark"
+        if self.set_order.shows_in(native.plan):
+            return "a collected set that is not sorted or counted, since its order is Spark's own"
         if in_order and any(isinstance(node, p.Window) for node in p.walk(native.plan)):
             return "an aggregate above follows the order in which Spark's window leaves the rows"
         if streamed and self.context.caching:
@@ -101,11 +133,12 @@ class _Chooser:
             return _TOO_SMALL
         if streamed and under_limit:
             return "Spark stops reading once the limit is reached"
-        return None if costs.pays(native.plan) else "converting its rows would cost more than it saves"
+        return None if costs.pays(native.plan, written) else "converting its rows would cost more than it saves"
 
 
-def _describe(root: SparkNode, native: Native, context: Context) -> tuple[p.Plan, Json]:
+def _describe(region: _Region, context: Context, verifies: bool) -> tuple[p.Plan, Json]:
     """Numbers the region's tables and inputs from 0, so that equal regions have equal plans."""
+    native, write = region.native, region.write
     inputs = {node.number: position for position, node in enumerate(native.inputs)}
     scans = {node.fields["table"]: node.number for node in native.nodes if "table" in node.fields}
     tables = {table: position for position, table in enumerate(scans)}
@@ -116,14 +149,18 @@ def _describe(root: SparkNode, native: Native, context: Context) -> tuple[p.Plan
         return plan
 
     plan = rewrite(p.transform(native.plan, renumbered), context.policy())
+    lines = printer.lines(plan)
     return plan, {
-        "root": root.number,
+        "root": region.root.number,
         "inputs": list(inputs),
         "tables": list(scans.values()),
         "plan": codec.dumps(plan),
-        "lines": printer.lines(plan),
+        "lines": ["Write Parquet", *(f"  {line}" for line in lines)] if write else lines,
+        "write": write and codec.dumps(write),
+        "schema": write and write.schema,
+        "verify": verification.subject(plan, context) if verifies else None,
         "operators": [node.name for node in native.nodes],
-        "ordered": _keeps_sparks_ordering(native.plan),
+        "ordered": not write and _keeps_sparks_ordering(native.plan),
     }
 
 
@@ -135,13 +172,15 @@ def choose(nodes: Sequence[SparkNode], context: Context) -> Json:
     """The regions, and a reason for each operator that stays on Spark."""
     if objection := context.objection():
         return _nothing(nodes, objection)
+    if nodes[-1].fields.get("deletesInput"):
+        return _nothing(nodes, "the query overwrites its own input")
     if sum(node.input_bytes for node in nodes if not node.children) < context.settings[settings.MIN_INPUT_BYTES]:
         return _nothing(nodes, _TOO_SMALL)
     chooser = _Chooser(nodes, context)
     chooser.visit(nodes[-1])
-    regions = [_describe(root, native, context) for root, native in chooser.regions]
+    regions = [_describe(region, context, chooser.verifies) for region in chooser.regions]
     if float_sums.compares_sums(nodes):
-        covered = [set(native.nodes) for _, native in chooser.regions]
+        covered = [set(region.native.nodes) for region in chooser.regions]
         summing = {node for node in nodes if "results" in node.fields}
         if not any(
             summing <= own and float_sums.sums_once(plan) for own, (plan, _) in zip(covered, regions, strict=True)

@@ -6,28 +6,26 @@ from queue import SimpleQueue
 from threading import Thread
 
 from stoker import settings
-from stoker.native.engine import Rerun
+from stoker.native.failures import Rerun
 from stoker.native.footers import read_footers
+from stoker.native.sources import Sources
 from stoker.planner.context import Context
 from stoker.planner.spark_plan import Json, parse_value
 from stoker.rewrite import codec
 from stoker.rewrite.distribute import Read, Stage, Written, run_region
 from stoker.rewrite.distribute.stages import RowGroup
+from stoker.rewrite.formats import Write
 from stoker.rewrite.fragments import Outcome, Split
 from stoker.rewrite.nodes import Unsupported
 from stoker.rewrite.plans import Plan, ReadRules, ScanColumn
 
 
-def _files(partitions: list[Json]) -> list[Split]:
+def _files(table: int, partitions: list[Json]) -> list[Split]:
     """Largest first, which is the order in which Spark reads them."""
     files = []
     for partition in partitions:
         values = tuple(map(parse_value, partition["values"]))
-        for scheme, path, size in partition["files"]:
-            if scheme != "file":
-                raise Unsupported(f"a partition on the file system {scheme}")
-            if size:
-                files.append(Split(path, size, 0, size, values))
+        files += [Split(path, size, 0, size, values, table) for path, size in partition["files"] if size]
     return sorted(files, key=lambda file: -file.size)
 
 
@@ -66,7 +64,7 @@ class Run:
     def __init__(self, request: Json) -> None:
         self._steps: SimpleQueue[Json | Exception] = SimpleQueue()
         self._answers: SimpleQueue[list[Json] | None] = SimpleQueue()
-        self._rows: dict[int, int] = {}
+        self._sources = Sources(request["sources"])
         Thread(target=self._direct, args=(request,), daemon=True).start()
 
     def next_step(self) -> Json:
@@ -82,15 +80,18 @@ class Run:
 
     def _direct(self, request: Json) -> None:
         try:
-            context = Context(request["context"])
-            tables = dict(enumerate(map(_files, request["tables"])))
+            context = Context(request["context"], self._sources)
+            tables = {table: _files(table, partitions) for table, partitions in enumerate(request["tables"])}
             policy = context.policy(request["cores"], request["executors"])
-            result = run_region(codec.loads(request["plan"], Plan), tables, self, policy)
+            write = request["write"] and codec.loads(request["write"], Write)
+            with self._sources:
+                result = run_region(codec.loads(request["plan"], Plan), tables, self, policy, write)
             if context.settings[settings.FORCE_RERUN]:
                 raise Rerun(f"{settings.FORCE_RERUN.key} is set")
             partitions = [_reads(reads) for reads in result.partitions]
-            rows = self._rows[result.stage]
-            self._steps.put({"stage": result.stage, "partitions": partitions, "rows": rows, "notes": result.notes})
+            self._steps.put(
+                {"stage": result.stage, "partitions": partitions, "notes": result.notes, "metrics": result.work}
+            )
         except (Rerun, Unsupported) as reason:
             self._steps.put({"rerun": str(reason)})
         except Exception as error:  # The service reports it.
@@ -101,9 +102,7 @@ class Run:
         answers = self._answers.get()
         if answers is None:
             raise Rerun("the run was abandoned")
-        results = list(map(_written, stages, answers))
-        self._rows |= {written.stage: written.rows for written in results}
-        return results
+        return list(map(_written, stages, answers))
 
     def row_groups(self, files: Sequence[Split], column: ScanColumn, rules: ReadRules) -> list[list[RowGroup]]:
-        return [footer.row_groups(column, rules) for footer in read_footers(files)]
+        return [footer.row_groups(column, rules) for footer in read_footers(files, self._sources)]

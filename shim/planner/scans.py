@@ -2,8 +2,10 @@
 
 from contextlib import suppress
 
-from stoker.native.engine import Rerun
+from stoker.native.failures import Rerun
 from stoker.native.footers import read_footer
+from stoker.native.sources import Sources
+from stoker.planner import text_scans
 from stoker.planner.spark_plan import Json, parse_value
 from stoker.planner.translation import Translation
 from stoker.rewrite import plans as p
@@ -11,8 +13,11 @@ from stoker.rewrite.expressions import Literal
 from stoker.rewrite.fragments import Split
 from stoker.rewrite.nodes import Unsupported
 
-# Delta and others subclass this, and must not pass for it.
-_PARQUET = "org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat"
+# Other formats subclass this, and must not pass for it.
+PARQUET = "org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat"
+_DELTA = "org.apache.spark.sql.delta.DeltaParquetFileFormat"
+# A Delta table with only these features is its plain Parquet files.
+_PLAIN_DELTA_FEATURES = frozenset({"columnMapping", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"})
 _SPECIAL_COLUMNS = {
     "__metadata_col": "a metadata column",
     "__file_source_metadata_col": "a metadata column",
@@ -24,13 +29,21 @@ _BYTES_PER_VALUE = 4
 _MOST_ASSUMED_BYTES = 1 << 40
 
 
+def _check_delta(facts: Json | None, columns: list[str]) -> None:
+    if facts is None or any(name.startswith("__delta_internal") for name in columns):
+        raise Unsupported("a Delta table with deletion vectors" if facts else "this release of Delta")
+    if facts["columnMapping"] != "none":
+        raise Unsupported("a Delta table with column mapping")
+    if unknown := sorted(set(facts["readerFeatures"]) - _PLAIN_DELTA_FEATURES):
+        raise Unsupported(f"a Delta table with the feature {unknown[0]}")
+
+
 def _check(step: Translation) -> None:
     fields, context = step.fields, step.context
-    if fields["format"] != _PARQUET:
+    if fields["format"] == _DELTA:
+        _check_delta(fields["delta"], fields["dataColumns"])
+    elif fields["format"] not in (PARQUET, text_scans.CSV, text_scans.JSON):
         raise Unsupported(f"the file format {fields['format'].rpartition('.')[2]}")
-    for scheme in fields["schemes"]:
-        if scheme != "file":
-            raise Unsupported(f"the file system {scheme}")
     for key in fields["metadataKeys"]:
         if key in _SPECIAL_COLUMNS:
             raise Unsupported(_SPECIAL_COLUMNS[key])
@@ -40,16 +53,17 @@ def _check(step: Translation) -> None:
         raise Unsupported("spark.sql.parquet.int96TimestampConversion is set")
 
 
-def _estimated_rows(fields: Json, size: int) -> int:
+def _estimated_rows(fields: Json, size: int, sources: Sources) -> int:
     """From the footer of the largest file, which the run will need anyway."""
-    if fields["largest"] and fields["largest"][0] == "file":
-        _, path, length = fields["largest"]
+    if fields["largest"]:
+        path, length = fields["largest"]
         with suppress(Rerun):
-            return int(read_footer(Split(path, length, 0, length)).metadata.num_rows * size / length)
-    return size // (_BYTES_PER_VALUE * max(1, int(fields["allDataColumns"])))
+            footer = read_footer(Split(path, length, 0, length, table=fields["table"]), sources)
+            return int(footer.metadata.num_rows * size / length)
+    return size // (_BYTES_PER_VALUE * max(1, len(fields["allDataColumns"])))
 
 
-def parquet_scan(step: Translation) -> p.Plan:
+def file_scan(step: Translation) -> p.Plan:
     _check(step)
     node, fields, context = step.node, step.fields, step.context
     data, partitions = fields["dataColumns"], fields["partitionColumns"]
@@ -57,14 +71,19 @@ def parquet_scan(step: Translation) -> p.Plan:
         raise Unsupported("a metadata column")
     places = [*[None] * len(data), *range(len(partitions))]
     columns = tuple(map(p.ScanColumn, [*data, *partitions], node.types, places))
+    size = min(fields["bytes"], _MOST_ASSUMED_BYTES)
+    label = (fields["label"] or "files").removesuffix(".parquet")
+    if fields["format"] in (text_scans.CSV, text_scans.JSON):
+        text = text_scans.text_format(fields, columns[: len(data)], context)
+        return p.Scan(
+            fields["table"], columns, p.ReadRules(), label, text_scans.estimated_rows(fields, size), size, text
+        )
     rebase = (
         fields["options"].get(f"{kind}rebasemode", context.choice(f"spark.sql.parquet.{kind}RebaseModeInRead")).upper()
         for kind in ("datetime", "int96")
     )
     rules = p.ReadRules(context.flag("spark.sql.caseSensitive"), context.session.spark >= (4, 0), *rebase)
-    size = min(fields["bytes"], _MOST_ASSUMED_BYTES)
-    label = (fields["label"] or "files").removesuffix(".parquet")
-    return p.Scan(fields["table"], columns, rules, label, _estimated_rows(fields, size), size)
+    return p.Scan(fields["table"], columns, rules, label, _estimated_rows(fields, size, context.sources), size)
 
 
 def local_table(step: Translation) -> p.Plan:

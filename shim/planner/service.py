@@ -5,20 +5,24 @@ import traceback
 from typing import Any
 
 from stoker import settings
-from stoker.planner import context, operators, regions
+from stoker.native.failures import Unusable
+from stoker.native.sources import Sources
+from stoker.native.user_functions import UserCode
+from stoker.planner import context, operators, python_udfs, regions, writes
 from stoker.planner.runs import Run
 from stoker.planner.spark_plan import Json, parse_nodes
 
 
 class Service:
-    def __init__(self) -> None:
+    def __init__(self, user_code: UserCode) -> None:
+        self._user_code = user_code
         self._runs: dict[str, Run] = {}
 
     def call(self, text: str) -> str:
         request = json.loads(text)
         try:
             answer = getattr(self, "_" + request["method"])(request)
-        except settings.SettingError as error:
+        except (settings.SettingError, Unusable) as error:
             answer = _refusal(request, str(error), f"Stoker leaves queries on Spark: {error}")
         except Exception as error:  # A bug must not fail the job. Its message may quote the query, so it is left out.
             reason = f"bug: {type(error).__name__} in the planner"
@@ -27,10 +31,15 @@ class Service:
         return json.dumps(answer)
 
     def _greet(self, _request: Json) -> Json:
-        return {"operators": list(operators.TRANSLATORS), "settings": context.KEYS, "prefixes": context.PREFIXES}
+        names = [*operators.TRANSLATORS, *writes.OPERATORS]
+        return {"operators": names, "settings": context.KEYS, "prefixes": context.PREFIXES}
+
+    def _functions(self, request: Json) -> Json:
+        return python_udfs.declare(self._user_code, request["spark"])
 
     def _plan(self, request: Json) -> Json:
-        return regions.choose(parse_nodes(request["nodes"]), context.Context(request["context"]))
+        with Sources(request["sources"]) as sources:
+            return regions.choose(parse_nodes(request["nodes"]), context.Context(request["context"], sources))
 
     def _start(self, request: Json) -> Json:
         self._runs[request["run"]] = Run(request)

@@ -3,7 +3,7 @@ import functools
 import pytest
 
 from stoker.native.cudf import device
-from stoker.native.engine import Unusable
+from stoker.native.failures import Unusable
 from tests.cudf.model import Model
 
 pytest.register_assert_rewrite("tests.cudf.engines")

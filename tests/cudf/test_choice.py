@@ -10,7 +10,9 @@ import pytest
 
 from stoker.native import blocks, resources
 from stoker.native.cudf import device
-from stoker.native.engine import Cancellation, Rerun, Unusable
+from stoker.native.engine import Cancellation
+from stoker.native.failures import Rerun, Unusable
+from stoker.native.sources import Sources
 from stoker.native.tasks import Runner
 from stoker.planner.context import Context
 from stoker.rewrite import plans as p
@@ -152,7 +154,10 @@ def test_a_hidden_gpu_stays_hidden(visible, address):
 def test_a_gpu_gets_larger_tasks(engine, size):
     settings = {"spark.stoker.engine": engine, "spark.sql.session.timeZone": "UTC"}
     assert (
-        Context({"settings": settings, "local": False, "zones": {}, "caching": False, "spark": "4.0.0", "java": 17})
+        Context(
+            {"settings": settings, "local": False, "zones": {}, "caching": False, "spark": "4.0.0", "java": 17},
+            Sources(),
+        )
         .policy()
         .task_bytes
         == size

@@ -7,7 +7,7 @@ import pytest
 
 from stoker.native.arrow_types import to_values
 from stoker.native.cudf.scope import FUNCTIONS
-from stoker.native.engine import Rerun
+from stoker.native.failures import Rerun
 from stoker.rewrite import plans as p
 from stoker.rewrite.expressions import Call, Column, Literal, predicate, walk
 from stoker.rewrite.nodes import Unsupported

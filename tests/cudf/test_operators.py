@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from stoker.native.engine import OutOfMemory, Rerun
+from stoker.native.failures import OutOfMemory, Rerun
 from stoker.rewrite import plans as p
 from stoker.rewrite.expressions import Column, Literal, SortKey, predicate
 from stoker.rewrite.nodes import Unsupported

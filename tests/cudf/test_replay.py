@@ -11,7 +11,8 @@ import pytest
 from stoker import cli
 from stoker.native import comparison, saved
 from stoker.native.cudf import device
-from stoker.native.engine import Bindings, Cancellation, Unusable
+from stoker.native.engine import Bindings, Cancellation
+from stoker.native.failures import Unusable
 from stoker.rewrite import plans as p
 from stoker.rewrite.expressions import SortKey
 from stoker.rewrite.fragments import Fragment, WorkerOptions

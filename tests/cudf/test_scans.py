@@ -4,7 +4,8 @@ import pyarrow as pa
 import pytest
 
 from stoker.native.cudf.literals import to_array
-from stoker.native.engine import Bindings, Rerun
+from stoker.native.engine import Bindings
+from stoker.native.failures import Rerun
 from stoker.rewrite import plans as p
 from stoker.rewrite.expressions import Call, Literal, predicate
 from stoker.rewrite.types import INTEGER, LONG, STRING, Type, decimal

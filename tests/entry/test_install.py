@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import spark_versions
 from tests.entry.processes import ROOT, STOKER, run
 
 pytestmark = pytest.mark.long
@@ -60,11 +61,9 @@ def test_installed_package_runs_tpch(repository, tmp_path, monkeypatch, source):
 
 
 @pytest.fixture
-def spark_3_5(request, monkeypatch):
-    """Spark 3.5 as SPARK_HOME, beside the installed pyspark. It is kept in pytest's cache."""
-    programs = environment(request.config.cache.mkdir("spark-3.5"))
-    run(programs / "python", "-m", "pip", "install", "--no-compile", "pyspark==3.5.*")
-    monkeypatch.setenv("SPARK_HOME", run(programs / "python", programs / "find_spark_home.py").stdout.strip())
+def spark_3_5(monkeypatch):
+    """Spark 3.5 as SPARK_HOME, beside the installed pyspark."""
+    monkeypatch.setenv("SPARK_HOME", spark_versions.environment("3.5")["SPARK_HOME"])
 
 
 @pytest.mark.usefixtures("spark_3_5")

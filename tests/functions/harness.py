@@ -19,7 +19,8 @@ from pyspark.sql import functions as F
 from stoker.native import blocks
 from stoker.native.arrow_types import arrow_schema
 from stoker.native.duckdb.engine import DuckDB
-from stoker.native.engine import Bindings, Cancellation, Limits, Rerun
+from stoker.native.engine import Bindings, Cancellation, Limits
+from stoker.native.failures import Rerun
 from stoker.rewrite import plans as p
 from stoker.rewrite.fragments import Split
 from tests import oracle, sessions
@@ -39,6 +40,10 @@ def guarded(text, share=0.5):
 
 class Approximate(str):
     """An aggregate of floats, whose last digits depend on the order of the rows."""
+
+
+class LastBits(str):
+    """A transcendental function, which Java's library and C's may round differently."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +157,8 @@ def _native(plan, rows, splittable):
 
 
 def _same(text, wanted, got):
+    if isinstance(text, LastBits) and isinstance(wanted[0], float) and isinstance(got[0], float):
+        return repr(wanted) == repr(got) or 0 < abs(wanted[0] - got[0]) <= 2 * math.ulp(wanted[0]) < math.inf
     if isinstance(text, Approximate) and isinstance(wanted[0], float) and isinstance(got[0], float):
         return math.isclose(wanted[0], got[0], rel_tol=1e-9, abs_tol=1e-12) or repr(wanted) == repr(got)
     return repr(wanted) == repr(got)

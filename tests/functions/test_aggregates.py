@@ -201,3 +201,16 @@ def test_is_rerun(spark, rows, call, raises):
 def test_stays_on_spark(spark, rows, call):
     report = compare(spark, f"SELECT {call} FROM grouped WHERE o % 2 = 0", where="mixed")
     assert any("Aggregate" in name for name in report.spark_operators)
+
+
+@pytest.mark.parametrize(
+    ("query", "where"),
+    [
+        ("SELECT count(DISTINCT j), count(DISTINCT s), sort_array(collect_set(b)) FROM grouped GROUP BY g", "native"),
+        ("SELECT g FROM (SELECT g, collect_set(j) c FROM grouped GROUP BY g) WHERE size(c) > 2", "native"),
+        ("SELECT count(DISTINCT j), count(DISTINCT s), get(collect_set(b), 0) FROM grouped GROUP BY g", "mixed"),
+        ("SELECT g FROM (SELECT g, collect_set(b) c FROM grouped GROUP BY g) WHERE get(c, 0)", "mixed"),
+    ],
+)
+def test_set_is_native_only_if_its_order_never_shows(spark, rows, query, where):
+    compare(spark, query, where)

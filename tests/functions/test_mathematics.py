@@ -1,7 +1,7 @@
 import pyarrow as pa
 
 from tests.functions import values
-from tests.functions.harness import Approximate, Group, check, each_group
+from tests.functions.harness import Group, LastBits, check, each_group
 
 UNARY = ["sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "cot", "sec", "csc", "atanh"]
 UNARY += ["exp", "expm1", "log10", "log1p", "cbrt"]
@@ -18,7 +18,7 @@ GROUPS = [
     Group(
         "doubles",
         values.numbers,
-        [*EXACT, *(Approximate(f"{f}(d1)") for f in UNARY), *(Approximate(f"{f}(d1, d2)") for f in BINARY)],
+        [*EXACT, *(LastBits(f"{f}(d1)") for f in UNARY), *(LastBits(f"{f}(d1, d2)") for f in BINARY)],
         modes=(True,),
     ),
     Group(

@@ -76,7 +76,7 @@ AT_THE_LIMITS = [
         *("substring_index(s1, 'a', i)", "substring_index(s1, 'aa', n)", "lpad(y1, m, y2)"),
     )
 ]
-GREEK = ["ΛΟΓΟΣ", "ΟΔΟΣ ΣΟΦΙΑΣ, ΑΘΗΝΑ", "Σ", "ΣΣ Σ", "ΚΟΣΜΟΣ.", "Α.Σ.Ε.", "(ΣΑΣ)", "ταΐζω σοφός"]  # noqa: RUF001
+GREEK = ["ΛΟΓΟΣ", "ΟΔΟΣ ΣΟΦΙΑΣ, ΑΘΗΝΑ", "Σ", "ΣΣ Σ", "ΚΟΣΜΟΣ.", "Α.Σ.Ε.", "(ΣΑΣ)", "ταΐζω σοφός", "ΑΣ7@a.gr"]  # noqa: RUF001
 WORDS = [
     "straße",
     "ßa İz",
@@ -103,7 +103,7 @@ def ordinary_words():
 
 
 def sigmas():
-    return column([], "ΣΣΣΩΩa  .',-:1\u0301", 5, 100)
+    return column([], "ΣΣΣΩΩa  .',-:11@\u0301", 5, 300)
 
 
 def every_letter():

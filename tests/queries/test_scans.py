@@ -140,3 +140,54 @@ def test_file_listed_twice_is_read_twice(spark, tmp_path):
     path = str(tmp_path / "data.parquet")
     pq.write_table(pa.table({"x": range(200)}), path, row_group_size=50)
     compare(spark, lambda: spark.read.parquet(path, path).where("x < 50"), variants=({}, DISTRIBUTED))
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_flipped_bit_is_found_by_hadoops_checksums(spark, tmp_path, kind):
+    with configured(spark, STOCK):
+        spark.range(0, 30_000, 1, 1).write.save(str(tmp_path / "out"), kind, compression="none")
+
+    def query():
+        return spark.read.load(str(tmp_path / "out"), kind, "id long").groupBy().sum()
+
+    compare(spark, query)
+    (path,) = (tmp_path / "out").glob("part-*")
+    data = bytearray(path.read_bytes())
+    data[100_000] ^= 1
+    path.write_bytes(data)
+    compare(spark, query, "rerun", raises=answer(spark, query, STOCK).error or "an error")
+
+
+def test_sparks_legacy_layout_and_nested_pruning(spark, tmp_path):
+    with configured(spark, STOCK | {"spark.sql.parquet.writeLegacyFormat": "true"}):
+        spark.sql("SELECT id, n, m, a, mp, ts, r, array(r) rs, array(struct(id, s)) full FROM v").write.parquet(
+            str(tmp_path / "out")
+        )
+    compare(spark, read(spark, tmp_path / "out"))
+    compare(spark, lambda: read(spark, tmp_path / "out")().selectExpr("r.q", "rs.p", "full.s"))
+
+
+def test_hives_two_level_lists(spark, tmp_path):
+    pq.write_table(TABLE.select(["nested", "lookup"]), tmp_path / "data.parquet", use_compliant_nested_type=False)
+    compare(spark, read(spark, tmp_path))
+
+
+def test_nanoseconds_as_longs(spark, tmp_path):
+    pq.write_table(pa.table({"ns": pa.array([1, None, -(10**18) - 1], pa.timestamp("ns"))}), tmp_path / "data.parquet")
+    compare(spark, read(spark, tmp_path, "ns long"), settings={"spark.sql.legacy.parquet.nanosAsLong": "true"})
+
+
+def test_bucketed_and_partitioned_catalog_table(spark):
+    with configured(spark, STOCK):
+        spark.sql("SELECT id, k, b FROM u").write.partitionBy("b").bucketBy(3, "k").sortBy("k").saveAsTable("buckets")
+    query = "SELECT a.k, count(*) FROM buckets a JOIN buckets b ON a.k = b.k WHERE a.b AND b.k IN (3, 4, 50) GROUP BY 1"
+    compare(spark, query, variants=({}, DISTRIBUTED))
+    spark.sql("DROP TABLE buckets")
+
+
+@pytest.mark.long
+def test_ten_thousand_small_files(spark, tmp_path):
+    for number in range(10_000):
+        pq.write_table(pa.table({"a": [number, None]}), tmp_path / f"{number}.parquet")
+    table = read(spark, tmp_path, "a long")()
+    compare(spark, lambda: table.groupBy().sum(), variants=({}, {"spark.stoker.singleTask.maxBytes": "0"}))

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 from stoker.native import blocks
 from stoker.native.engine import Bindings, Cancellation, Limits
 from stoker.native.footers import read_footers
+from stoker.native.sources import Sources
 from stoker.native.tasks import Runner
 from stoker.rewrite import codec
 from stoker.rewrite import plans as p
@@ -62,7 +63,7 @@ class LocalCluster:
         ]
 
     def row_groups(self, files, column, rules):
-        return [footer.row_groups(column, rules) for footer in read_footers(files)]
+        return [footer.row_groups(column, rules) for footer in read_footers(files, Sources())]
 
     def table(self, plan, tables, policy):
         """The region's rows. The decisions are then in `self.notes`."""

@@ -1,5 +1,6 @@
 """Finds the processes that a test's own Spark has started."""
 
+import socket
 import time
 
 import psutil
@@ -35,3 +36,8 @@ def wait_until(condition, seconds=120):
 
 def is_busy(process):
     return process.cpu_percent(0.3) > 10
+
+
+def accepts(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

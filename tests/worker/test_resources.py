@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from stoker.native.engine import Bindings, Cancellation, Limits, OutOfMemory, Unusable
+from stoker.native.engine import Bindings, Cancellation, Limits
+from stoker.native.failures import OutOfMemory, Unusable
 from stoker.native.resources import MIB, Executor, limits
 from stoker.native.tasks import Runner
 from stoker.rewrite import plans as p

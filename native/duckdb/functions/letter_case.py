@@ -29,7 +29,8 @@ _GEORGIAN = r"[\x{10D0}-\x{10FF}]"
 
 # Java and ICU, either of which Spark may use, find the end of a word differently. They agree on these contexts.
 _LETTER = r"A-Za-z\x{386}\x{388}-\x{38A}\x{38C}\x{38E}-\x{3A1}\x{3A3}-\x{3CE}"
-_FINAL_SIGMA = rf"""([{_LETTER}][.']?)\x{{3A3}}([.'":-]*(?:\z|[ \t\r\n,;!?()/\x{{BB}}]))"""
+_WORD_END = r"""[.'":-]*(?:\z|[ \t\r\n,;!?()/@\x{BB}])|[0-9]+(?:\z|[ \t\r\n@])"""
+_FINAL_SIGMA = rf"([{_LETTER}][.']?)\x{{3A3}}({_WORD_END})"
 _DOUBTFUL_SIGMA = rf"[^ \t\r\n(]\x{{3A3}}(?:[.']?(?:[^{_LETTER}.']|\z)|[.'][.'])"
 _DOTTED_I = "\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}"
 _RECENT_REASON = "a letter whose case depends on the version of Unicode"
@@ -73,7 +74,7 @@ def _lower_letters(value: str) -> str:
 
 @scalar("Lower")
 def lower(call: Call, value: str) -> str:
-    """Reruns on letters that gained a case after Unicode 13, and on a capital sigma before a digit or a hyphen."""
+    """Reruns on letters that gained a case after Unicode 13, and on a capital sigma within a compound word."""
     _require_unicode_13(call)
     return f"CASE WHEN {is_ascii(value)} THEN lower({value}) ELSE {_lower_letters(_with_final_sigmas(value))} END"
 

@@ -1,0 +1,157 @@
+"""A file as chunks of whole lines. A line ends at a carriage return or a line feed, and an empty one is no line."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stoker.native.failures import Rerun
+from stoker.rewrite.fragments import Split
+
+Positions: TypeAlias = npt.NDArray[np.signedinteger]
+Flags: TypeAlias = npt.NDArray[np.bool_]
+
+# By a file's suffix, as in Hadoop.
+CODECS = {".gz": "gzip", ".bz2": "bz2"}
+OTHER_CODECS = (".deflate", ".gzip", ".lz4", ".snappy", ".zst", ".zstd", ".lzo", ".lzo_deflate")
+# Small enough for a core's cache.
+_CHUNK_BYTES = 1 << 20
+_MOST_LINE_BYTES = 16 << 20
+# A file is not cut before this, so that its header is in its first split.
+_FIRST_CUT = 4 << 10
+_BREAK = re.compile(rb"[\r\n]")
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+def _line_start(file: pa.NativeFile, size: int, offset: int) -> int:
+    """The start of the first line from the offset on."""
+    if offset >= size or offset < _FIRST_CUT:
+        return size if offset >= size else 0
+    file.seek(offset - 1)
+    while data := file.read(64 << 10):
+        if found := _BREAK.search(data):
+            return int(file.tell()) - len(data) + found.end()
+    return size
+
+
+def _pieces(file: pa.NativeFile, split: Split) -> Iterator[tuple[bool, bytes]]:
+    """The split's bytes, and whether they begin the file. The first split of a compressed file takes all of it."""
+    if split.path.endswith(OTHER_CODECS):
+        raise Rerun("a text file has a compression that only Spark reads")
+    if codec := next((codec for suffix, codec in CODECS.items() if split.path.endswith(suffix)), None):
+        stream, first = pa.CompressedInputStream(file, codec), True
+        while not split.start and (data := stream.read(_CHUNK_BYTES)):
+            yield first, data
+            first = False
+        return
+    start, end = (_line_start(file, split.size, offset) for offset in (split.start, split.end))
+    file.seek(start)
+    for offset in range(start, end, _CHUNK_BYTES):
+        yield not offset, file.read(min(_CHUNK_BYTES, end - offset))
+
+
+def chunks(file: pa.NativeFile, split: Split) -> Iterator[tuple[bool, bytes]]:
+    """The lines that start in the split, and whether they begin the file. Each chunk ends in a line break."""
+    rest, begins = b"", False
+    for first, data in _pieces(file, split):
+        begins |= first
+        data = data.removeprefix(_BYTE_ORDER_MARK) if first else data
+        if b"\0" in data:
+            raise Rerun("a text file holds a NUL byte, as UTF-16 does")
+        if cut := data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1:
+            yield begins, b"".join((rest, memoryview(data)[:cut]))
+            rest, begins = b"", False
+        rest += data[cut:]
+        if len(rest) > _MOST_LINE_BYTES:
+            raise Rerun(f"a text file has a line of over {_MOST_LINE_BYTES >> 20} MiB")
+    if rest:
+        yield begins, rest + b"\n"
+
+
+def flags(mask: pa.Array) -> Flags:
+    """NULL counts as false."""
+    result: Flags = mask.fill_null(False).to_numpy(zero_copy_only=False)
+    return result
+
+
+def _positions_of(data: bytes, *values: int) -> Positions:
+    codes = np.frombuffer(data, np.uint8)
+    found = [codes == value for value in values if value in data]
+    return (
+        np.flatnonzero(found[0] if len(found) == 1 else np.logical_or.reduce(found)) if found else np.empty(0, np.intp)
+    )
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Some of a chunk's lines, each from its start up to its line break."""
+
+    data: bytes
+    starts: Positions
+    ends: Positions
+
+    @classmethod
+    def of(cls, data: bytes) -> Self:
+        ends = _positions_of(data, *b"\n\r")
+        starts = np.concatenate([[0], ends[:-1] + 1])
+        return cls(data, starts, ends).where(ends > starts)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def codes(self) -> npt.NDArray[np.uint8]:
+        return np.frombuffer(self.data, np.uint8)
+
+    def where(self, chosen: Flags | Positions | slice) -> Self:
+        return replace(self, starts=self.starts[chosen], ends=self.ends[chosen])
+
+    def positions(self, character: str) -> Positions:
+        """In all of the chunk."""
+        return _positions_of(self.data, ord(character))
+
+    def find(self, character: str) -> tuple[Positions, Positions]:
+        """Where the character stands in these lines, and in which line."""
+        found = self.positions(character)
+        line = np.searchsorted(self.starts, found, "right") - 1
+        inside = (line >= 0) & (found < self.ends[line])
+        return found[inside], line[inside]
+
+    def spans(self, starts: Positions, ends: Positions, nulls: Flags | None = None) -> pa.Array:
+        """These parts of the chunk, as strings that are not checked for UTF-8."""
+        offsets = np.zeros(2 * len(starts) + 1, np.int32)
+        offsets[:-1:2], offsets[1::2] = starts, ends
+        offsets[-1] = offsets[-2:][0]
+        both = pa.Array.from_buffers(pa.string(), 2 * len(starts), [None, *map(pa.py_buffer, (offsets, self.data))])
+        evens = pa.array(np.arange(0, len(both), 2, dtype=np.int32), mask=nulls)
+        return pc.take(both, evens, boundscheck=False)
+
+    def texts(self) -> pa.Array:
+        return self.spans(self.starts, self.ends)
+
+    def match(self, pattern: str) -> Flags:
+        """The pattern is for bytes."""
+        return flags(pc.match_substring_regex(self.texts().view(pa.binary()), pattern))
+
+    def joined(self) -> pa.Buffer:
+        """Each line with a line feed after it."""
+        texts = self.spans(self.starts, self.ends + 1)
+        _, offsets, data = texts.buffers()
+        ends = np.frombuffer(offsets, np.int32, len(self) + 1)
+        codes = np.frombuffer(data, np.uint8, ends[-1]).copy()
+        codes[ends[1:] - 1] = ord("\n")
+        return pa.py_buffer(codes)
+
+    def badly_encoded(self) -> Flags:
+        """If the chunk is not UTF-8, all the lines that are not ASCII."""
+        try:
+            bounds = pa.py_buffer(np.array([0, len(self.data)], np.int32))
+            pa.Array.from_buffers(pa.string(), 1, [None, bounds, pa.py_buffer(self.data)]).validate(full=True)
+        except pa.ArrowInvalid:
+            return self.match(r"[\x80-\xff]")
+        return np.zeros(len(self), np.bool_)

@@ -1,0 +1,94 @@
+"""A scan of text files, as batches in the order of their lines."""
+
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+
+from stoker.native import blocks, checksums
+from stoker.native.arrow_types import arrow_schema, from_value
+from stoker.native.engine import Bindings, Cancellation
+from stoker.native.failures import Rerun
+from stoker.native.sources import Sources
+from stoker.native.text import csv_lines, json_lines
+from stoker.native.text.lines import Lines, chunks
+from stoker.rewrite.formats import Csv
+from stoker.rewrite.fragments import Split
+from stoker.rewrite.plans import Scan
+from stoker.rewrite.types import INTEGER
+
+
+def _records(scan: Scan, begins_file: bool, data: bytes) -> Lines:
+    lines = Lines.of(data)
+    if not isinstance(scan.text, Csv):
+        return lines
+    lines = csv_lines.records(lines, scan.text)
+    if begins_file and scan.text.header:
+        if not len(lines):
+            raise Rerun("a file does not begin with its header")
+        return lines.where(slice(1, None))
+    return lines
+
+
+def _batch(scan: Scan, sources: Sources, file: Split, begins_file: bool, data: bytes) -> tuple[pa.Table, int]:
+    """The chunk's rows, and the number of lines that Spark parsed."""
+    schema = arrow_schema(scan.types)
+    if not len(lines := _records(scan, begins_file, data)):
+        return schema.empty_table(), 0
+    columns = [column for column in scan.fields if column.partition is None]
+    if isinstance(scan.text, Csv):
+        arrays, numbers, odd = csv_lines.parse(lines, scan.text, columns)
+    else:
+        assert scan.text is not None
+        arrays, numbers, odd = json_lines.parse(lines, scan.text, columns)
+    if len(odd_numbers := np.flatnonzero(odd)):
+        parsed = sources.parse(file, lines.where(odd_numbers).joined())
+        *others, places = blocks.to_table(parsed, [*(column.type for column in columns), INTEGER]).columns
+        trusted = np.flatnonzero(~odd[numbers])
+        rows = np.concatenate([trusted, len(numbers) + np.arange(len(places))])
+        numbers = np.concatenate([numbers[trusted], odd_numbers[places.to_numpy()]])
+        order = pa.array(rows[np.argsort(numbers, kind="stable")])
+        arrays = [pa.concat_arrays([own, *other.chunks]).take(order) for own, other in zip(arrays, others, strict=True)]
+    arrays += [
+        pa.repeat(from_value(file.partition_values[column.partition], column.type), len(numbers))
+        for column in scan.fields
+        if column.partition is not None
+    ]
+    return pa.Table.from_arrays(arrays or [pa.nulls(len(numbers), pa.bool_())], schema=schema), len(odd_numbers)
+
+
+def _chunks(scan: Scan, bindings: Bindings) -> Iterator[tuple[Split, bool, bytes]]:
+    for split in bindings.files[scan.source]:
+        try:
+            bindings.sources.version(split)
+            if side := checksums.side_file(split):
+                checksums.check(split, side, [(split.start, split.end)])
+            with bindings.sources.open(split) as file:
+                for begins_file, data in chunks(file, split):
+                    yield split, begins_file, data
+        except (OSError, pa.ArrowException) as error:
+            raise Rerun(f"a file is gone or damaged ({type(error).__name__})") from error
+        bindings.work["bytesRead"] += split.end - split.start
+
+
+def read_text(scan: Scan, bindings: Bindings, threads: int, cancellation: Cancellation) -> Generator[pa.RecordBatch]:
+    """Chunks are read one after another, and parsed side by side."""
+    pending: deque[Future[tuple[pa.Table, int]]] = deque()
+
+    def finished(left: int) -> Iterator[pa.RecordBatch]:
+        while len(pending) > left:
+            table, by_spark = pending.popleft().result()
+            bindings.work.update(rowsRead=table.num_rows, linesBySpark=by_spark)
+            yield from table.to_batches()
+
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for chunk in _chunks(scan, bindings):
+            cancellation.check()
+            pending.append(pool.submit(_batch, scan, bindings.sources, *chunk))
+            yield from finished(threads + 1)
+        yield from finished(0)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

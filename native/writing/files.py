@@ -1,0 +1,163 @@
+"""A task's rows as blocks of finished files, in the form that `EncodedFiles.scala` describes."""
+
+import itertools
+import math
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from stoker.native import blocks
+from stoker.native.arrow_types import arrow_schema, from_value
+from stoker.native.engine import Limits
+from stoker.native.failures import Rerun
+from stoker.native.sinks import gathered
+from stoker.native.writing.folders import Buffers, Key, by_folder
+from stoker.native.writing.parquet import ParquetFile, file_schema
+from stoker.rewrite.formats import Write
+from stoker.rewrite.fragments import Outcome
+from stoker.rewrite.types import LONG, Type
+
+_BLOCK_BYTES = 4 << 20
+_SORTING_BYTES = 32 << 20
+_MOST_HELD_BYTES = 1 << 30
+# Of Arrow, which makes some hundreds of MiB of Parquet.
+_FILE_BYTES = 2 << 30
+
+
+@dataclass
+class _File:
+    path: Path
+    rows: int = 0
+    bytes: int = 0
+    writer: ParquetFile | None = None
+    job: Future[float] | None = None
+    is_full: bool = False
+
+    @property
+    def is_idle(self) -> bool:
+        return self.job is None or self.job.done()
+
+
+class _Encoders:
+    """Row groups are encoded side by side. A folder may have `lanes` files open, each taking one at a time."""
+
+    def __init__(
+        self, write: Write, schema: pa.Schema, folder: Path, pool: ThreadPoolExecutor, threads: int, lanes: int
+    ) -> None:
+        self._write, self._schema, self._pool, self._threads, self._lanes = write, schema, pool, threads, lanes
+        self._paths = (folder / str(number) for number in itertools.count())
+        self._jobs: set[Future[float]] = set()
+        self._open: dict[Key, list[_File]] = {}
+        self.files: dict[Key, list[_File]] = {}
+        self.seconds = 0.0
+
+    def _settle(self, most: int) -> None:
+        while len(self._jobs) > most:
+            done, self._jobs = wait(self._jobs, return_when=FIRST_COMPLETED)
+            self.seconds += sum(job.result() for job in done)
+
+    def _idle_file(self, key: Key) -> _File:
+        self._settle(self._threads - 1)
+        files = self._open[key] = [file for file in self._open.get(key, ()) if not file.is_full]
+        while not (idle := next((file for file in files if file.is_idle), None)) and len(files) >= self._lanes:
+            self._settle(len(self._jobs) - 1)
+        if idle is None:
+            files.append(idle := _File(next(self._paths)))
+            self.files.setdefault(key, []).append(idle)
+        return idle
+
+    def add(self, key: Key, table: pa.Table, last: bool = False) -> None:
+        while table.num_rows:
+            file = self._idle_file(key)
+            room = (self._write.max_rows or math.inf) - file.rows
+            part = table.slice(0, min(room, table.num_rows))
+            table = table.slice(part.num_rows)
+            file.rows += part.num_rows
+            file.bytes += part.nbytes
+            file.is_full = last or part.num_rows == room or (self._write.together is None and file.bytes >= _FILE_BYTES)
+            file.job = self._pool.submit(self._encode, file, part, file.is_full)
+            self._jobs.add(file.job)
+
+    def _encode(self, file: _File, table: pa.Table, close: bool) -> float:
+        began = time.perf_counter()
+        file.writer = file.writer or ParquetFile(file.path, self._schema, self._write)
+        file.writer.add_row_group(table)
+        if close:
+            file.writer.close()
+            file.writer = None
+        return time.perf_counter() - began
+
+    def finish(self) -> None:
+        self._settle(0)
+        for files in self._open.values():
+            for file in files:
+                if file.writer:
+                    file.writer.close()
+
+
+class FileDealer:
+    """No block leaves before all files are whole. Those of one folder then follow each other, as Spark needs."""
+
+    def __init__(self, write: Write, types: Sequence[Type], limits: Limits, work: Counter[str]) -> None:
+        self._write, self._types, self._limits, self._work = write, types, limits, work
+        self._data = [index for index in range(len(types)) if index not in write.partition_columns]
+        self._key_types = [types[index] for index in write.partition_columns]
+        self._lanes = 1 if write.together is not None or write.in_order else limits.threads
+        self._rows = self._bytes = 0
+
+    def deal(self, batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.Buffer]]:
+        with tempfile.TemporaryDirectory(prefix="files-", dir=self._limits.folder) as folder:
+            try:
+                encoded = self._encode(batches, Path(folder))
+            except OSError as error:
+                raise Rerun("the worker's folder could not be written") from error
+            for key, files in encoded.items():
+                for file in files:
+                    yield from ((0, block) for block in self._blocks(key, file))
+
+    def outcome(self, notes: Sequence[str]) -> Outcome:
+        return Outcome(self._rows, self._bytes, notes=tuple(notes))
+
+    def _encode(self, batches: Iterable[pa.RecordBatch], folder: Path) -> dict[Key, list[_File]]:
+        write, threads = self._write, self._limits.threads
+        schema = file_schema(write, [self._types[index] for index in self._data])
+        memory = min(_MOST_HELD_BYTES, self._limits.memory // (4 * threads))
+        group_bytes = max(1, min(write.row_group_bytes, memory // 2))
+        with ThreadPoolExecutor(threads) as pool, Buffers(schema, group_bytes, memory, folder / "spill") as buffers:
+            encoders = _Encoders(write, schema, folder, pool, threads, self._lanes)
+            for key, batch in self._by_folder(batches, schema, min(_SORTING_BYTES, memory // 4)):
+                for ready in buffers.add(key, batch):
+                    encoders.add(*ready)
+            for ready in buffers.rest():
+                encoders.add(*ready, last=True)
+            encoders.finish()
+        self._work.update(encodeTime=round(1000 * encoders.seconds), spillSize=buffers.spilled_bytes)
+        return encoders.files
+
+    def _by_folder(
+        self, batches: Iterable[pa.RecordBatch], schema: pa.Schema, size: int
+    ) -> Iterator[tuple[Key, pa.RecordBatch]]:
+        columns = self._write.partition_columns
+        filled = (batch for batch in batches if batch.num_rows)
+        for batch in gathered(filled, size) if columns else filled:
+            self._rows += batch.num_rows
+            batch = blocks.conform(batch, arrow_schema(self._types, for_spark=True))
+            rows = blocks.conform(batch.select(self._data), schema)
+            yield from by_folder(batch.select(columns).columns, self._key_types, rows) if columns else [((), rows)]
+
+    def _blocks(self, key: Key, file: _File) -> Iterator[pa.Buffer]:
+        size = file.path.stat().st_size
+        self._bytes += size
+        types = [*self._key_types, LONG, LONG]
+        values = (*key, file.rows, -(-size // _BLOCK_BYTES))
+        header = pa.record_batch([pa.repeat(value, 1) for value in map(from_value, values, types)], arrow_schema(types))
+        yield blocks.encode(blocks.conform(header, arrow_schema(types, for_spark=True)))
+        with pa.OSFile(str(file.path)) as source:
+            yield from (source.read_buffer(_BLOCK_BYTES) for _ in range(0, size, _BLOCK_BYTES))
+        file.path.unlink()

@@ -1,0 +1,107 @@
+package org.apache.spark.sql.execution.stoker
+
+import java.nio.charset.StandardCharsets.UTF_8
+
+import scala.util.Try
+
+import com.fasterxml.jackson.databind.JsonNode
+import org.apache.hadoop.io.Text
+
+import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.catalyst.csv.{CSVOptions, UnivocityParser}
+import org.apache.spark.sql.catalyst.expressions.JoinedRow
+import org.apache.spark.sql.catalyst.json.{CreateJacksonParser, JacksonParser, JSONOptionsInRead}
+import org.apache.spark.sql.catalyst.util.FailureSafeParser
+import org.apache.spark.sql.execution.FileSourceScanExec
+import org.apache.spark.sql.execution.datasources.DataSourceStrategy
+import org.apache.spark.sql.execution.datasources.csv.CSVFileFormat
+import org.apache.spark.sql.execution.datasources.json.JsonFileFormat
+import org.apache.spark.sql.sources.Filter
+import org.apache.spark.sql.types.{IntegerType, StructType}
+import org.apache.spark.unsafe.types.UTF8String
+
+/** Spark's own parser for a scan of text, which gets the lines that are not plain enough for the worker's. */
+sealed abstract class LineParser(required: StructType) extends Serializable {
+
+  /** The scan's options, as Spark understands them. */
+  def options: JsonNode
+
+  protected def newParser(): Array[Byte] => Iterator[InternalRow]
+
+  protected def without(name: String, schema: StructType) = StructType(schema.filterNot(_.name == name))
+
+  /** The rows for lines that each end in a line feed. A last column has the number of the row's line. */
+  def blocks(lines: Array[Byte]): Seq[Array[Byte]] = {
+    val parse = newParser()
+    var start = 0
+    val rows = Iterator.from(0).takeWhile(_ => start < lines.length).flatMap { number =>
+      var end = start
+      while (lines(end) != '\n') end += 1
+      val line = java.util.Arrays.copyOfRange(lines, start, end)
+      start = end + 1
+      parse(line).map(new JoinedRow(_, InternalRow(number)))
+    }
+    ArrowRows.encode(rows, required.map(_.dataType) :+ IntegerType).toVector
+  }
+}
+
+object LineParser {
+  /** None for other formats, and for options that Spark will refuse. */
+  def of(scan: FileSourceScanExec): Option[LineParser] = {
+    val (conf, relation) = (scan.conf, scan.relation)
+    val (zone, corrupt) = (conf.sessionLocalTimeZone, conf.columnNameOfCorruptRecord)
+    def filters = scan.dataFilters.filterNot(Tables.needsSubquery).flatMap(DataSourceStrategy.translateFilter(_, false)).toList
+    Try(relation.fileFormat match {
+      case _: CSVFileFormat =>
+        val options = new CSVOptions(relation.options, conf.csvColumnPruning, zone, corrupt)
+        Some(new CsvLines(options, relation.dataSchema, scan.requiredSchema, filters))
+      case _: JsonFileFormat =>
+        Some(new JsonLines(new JSONOptionsInRead(relation.options, zone, corrupt), scan.requiredSchema, filters))
+      case _ => None
+    }).getOrElse(None)
+  }
+}
+
+private class CsvLines(csv: CSVOptions, all: StructType, required: StructType, filters: Seq[Filter])
+  extends LineParser(required) {
+
+  override def options: JsonNode = Json.obj(
+    "corrupt" -> csv.columnNameOfCorruptRecord,
+    "formats" -> Seq(csv.dateFormatInRead, csv.timestampFormatInRead, csv.timestampNTZFormatInRead),
+    "zone" -> Zones.changes(csv.zoneId),
+    "mode" -> csv.parseMode.name,
+    "separator" -> csv.delimiter,
+    "quote" -> csv.quote.toString,
+    "escape" -> csv.escape.toString,
+    "comment" -> Some(csv.comment.toString).filter(_ => csv.isCommentSet),
+    "header" -> csv.headerFlag,
+    "nullValue" -> csv.nullValue,
+    "trims" -> Seq(csv.ignoreLeadingWhiteSpaceInRead, csv.ignoreTrailingWhiteSpaceInRead),
+    "prunes" -> csv.columnPruning)
+
+  override protected def newParser(): Array[Byte] => Iterator[InternalRow] = {
+    val corrupt = csv.columnNameOfCorruptRecord
+    val pushed = filters.filterNot(_.references.contains(corrupt))
+    val parser = new UnivocityParser(without(corrupt, all), without(corrupt, required), csv, pushed)
+    val safe = new FailureSafeParser[String](line => parser.parse(line).toList, csv.parseMode, required, corrupt)
+    line => safe.parse(new String(line, UTF_8))
+  }
+}
+
+private class JsonLines(json: JSONOptionsInRead, required: StructType, filters: Seq[Filter]) extends LineParser(required) {
+  override def options: JsonNode = Json.obj(
+    "corrupt" -> json.columnNameOfCorruptRecord,
+    "formats" -> Seq(json.dateFormatInRead, json.timestampFormatInRead, json.timestampNTZFormatInRead),
+    "zone" -> Zones.changes(json.zoneId))
+
+  override protected def newParser(): Array[Byte] => Iterator[InternalRow] = {
+    val corrupt = json.columnNameOfCorruptRecord
+    val parser = new JacksonParser(without(corrupt, required), json, true, filters)
+    def parse(line: Text) = parser.parse[Text](
+      line,
+      (factory, text) => json.encoding.fold(CreateJacksonParser.text(factory, text))(CreateJacksonParser.text(_, factory, text)),
+      text => UTF8String.fromBytes(text.getBytes, 0, text.getLength))
+    val safe = new FailureSafeParser[Text](parse, json.parseMode, required, corrupt)
+    line => safe.parse(new Text(line))
+  }
+}

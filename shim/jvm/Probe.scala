@@ -1,0 +1,24 @@
+package org.apache.spark.sql.execution.stoker
+
+import java.io.IOException
+
+import org.apache.spark.{SparkContext, SparkEnv, TaskContext}
+
+/** Asks the executors' workers about themselves, for `stoker doctor`. */
+object Probe {
+
+  /** A JSON list, with each executor's id and either its worker's answer or the reason why there is none. */
+  def run(spark: SparkContext, options: String): String = {
+    val tasks = 2 * spark.defaultParallelism
+    val answers = spark.parallelize(0 until tasks, tasks).map { _ =>
+      val answer =
+        try {
+          val call = new WorkerCall(TaskContext.get())
+          call.send(Json.obj("probe" -> options))
+          "facts" -> call.next().left.getOrElse("")
+        } catch { case failure @ (_: NativeFailure | _: IOException) => "failure" -> failure.getMessage }
+      SparkEnv.get.executorId -> answer
+    }
+    Json.write(Json(answers.collect().toMap.toSeq.map { case (executor, answer) => Json.obj("executor" -> executor, answer) }))
+  }
+}

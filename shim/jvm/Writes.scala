@@ -1,0 +1,42 @@
+package org.apache.spark.sql.execution.stoker
+
+import scala.util.Try
+
+import com.fasterxml.jackson.databind.JsonNode
+import org.apache.hadoop.fs.Path
+
+import org.apache.spark.sql.SaveMode
+import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSeq, FileSourceMetadataAttribute}
+import org.apache.spark.sql.catalyst.util.CaseInsensitiveMap
+import org.apache.spark.sql.execution.SparkPlan
+import org.apache.spark.sql.execution.datasources.InsertIntoHadoopFsRelationCommand
+import org.apache.spark.sql.execution.datasources.parquet.ParquetOptions
+
+/** What the planner learns about a command that writes files. */
+object Writes {
+  def schemaOf(columns: Seq[Attribute]): String = AttributeSeq(columns).toStructType.json
+
+  /** `inputs` are the root paths of the query's scans. */
+  def describe(command: InsertIntoHadoopFsRelationCommand, plan: SparkPlan, inputs: Seq[Path]): JsonNode = {
+    val columns = command.outputColumns.map(FileSourceMetadataAttribute.cleanupFileSourceMetadataInformation)
+    val partitions = command.partitionColumns.map(_.exprId)
+    val hadoop = plan.session.sessionState.newHadoopConfWithOptions(command.options)
+    val settings = Seq.newBuilder[(String, String)]
+    hadoop.getValByRegex("^(parquet\\.|zlib\\.compress\\.)").forEach((key, value) => settings += key -> value)
+    val most = CaseInsensitiveMap(command.options).get("maxRecordsPerFile")
+    Json.obj(
+      "format" -> command.fileFormat.getClass.getName,
+      "bucketed" -> command.bucketSpec.isDefined,
+      "schema" -> schemaOf(columns.filterNot(column => partitions.contains(column.exprId))),
+      "partitionColumns" -> partitions.map(id => columns.indexWhere(_.exprId == id)),
+      "maxRecords" -> Try(most.fold(plan.conf.maxRecordsPerFile)(_.toLong)).toOption,
+      "codec" -> Try(new ParquetOptions(command.options, plan.conf).compressionCodecClassName).toOption,
+      "settings" -> settings.result().toMap,
+      "version" -> org.apache.spark.SPARK_VERSION_SHORT,
+      "deletesInput" -> (command.mode == SaveMode.Overwrite && !command.dynamicPartitionOverwrite &&
+        inputs.exists(input => holds(input, command.outputPath) || holds(command.outputPath, input))))
+  }
+
+  private def holds(folder: Path, path: Path): Boolean =
+    Iterator.iterate(path)(_.getParent).takeWhile(_ != null).contains(folder)
+}

@@ -1,0 +1,117 @@
+"""Which scans of CSV and JSON Lines run natively, and how their lines are read."""
+
+from collections.abc import Sequence
+
+from stoker.native.text import lines
+from stoker.native.text.times import pattern_for
+from stoker.planner.context import Context
+from stoker.planner.spark_plan import Json
+from stoker.rewrite.formats import Csv, JsonLines, Times
+from stoker.rewrite.nodes import Unsupported
+from stoker.rewrite.plans import ScanColumn
+from stoker.rewrite.types import Type
+
+CSV = "org.apache.spark.sql.execution.datasources.csv.CSVFileFormat"
+JSON = "org.apache.spark.sql.execution.datasources.json.JsonFileFormat"
+_TIMES = ("date", "timestamp", "timestamp_ntz")
+# These options are followed here, or concern only the listing of files, schema inference, writing or odd lines.
+_SHARED_OPTIONS = """path paths basepath pathglobfilter recursivefilelookup modifiedbefore modifiedafter
+    ignorecorruptfiles ignoremissingfiles mergeschema mode columnnameofcorruptrecord dateformat timestampformat
+    timestampntzformat timezone samplingratio enabledatetimeparsingfallback compression codec"""
+_OPTIONS = {
+    CSV: f"""{_SHARED_OPTIONS} sep delimiter quote escape comment header nullvalue ignoreleadingwhitespace
+        ignoretrailingwhitespace inferschema preferdate quoteall escapequotes unescapedquotehandling""".split(),
+    JSON: f"""{_SHARED_OPTIONS} primitivesasstring prefersdecimal dropfieldifallnull infertimestamp ignorenullfields
+        allowcomments allowunquotedfieldnames allowsinglequotes allownumericleadingzeros allownonnumericnumbers
+        allowbackslashescapinganycharacter allowunquotedcontrolchars""".split(),
+}
+_DEFAULTS = {"multiline": ["false"], "enforceschema": ["true"], "locale": ["en-us"]}
+_DEFAULTS |= dict.fromkeys(("encoding", "charset"), ["utf-8", "utf8"])  # noqa: RUF024
+# Spark divides a larger bzip2 file among tasks, and the worker would not.
+_MOST_BZIP2_BYTES = 128 << 20
+_BYTES_PER_VALUE = {CSV: 7, JSON: 24}
+_COMPRESSION_RATIO = 4
+
+
+def _check_files(fields: Json) -> None:
+    if fields["text"] is None:
+        raise Unsupported("options that Spark does not accept")
+    for key, value in fields["options"].items():
+        if key not in _OPTIONS[fields["format"]] and str(value).lower() not in _DEFAULTS.get(key, ()):
+            raise Unsupported(f"the option {key}")
+    path, size = fields["largest"] or ("", 0)
+    if path.endswith(lines.OTHER_CODECS) or (path.endswith(".bz2") and size > _MOST_BZIP2_BYTES):
+        raise Unsupported(f"text compressed as {path.rpartition('.')[2]}")
+
+
+def _times(options: Json, columns: Sequence[ScanColumn], context: Context) -> Times:
+    kinds = {column.type.kind for column in columns}
+    formats = [(kind, pattern) for kind, pattern in zip(_TIMES, options["formats"], strict=True) if kind in kinds]
+    if formats and context.session.time_parser_policy == "LEGACY":
+        raise Unsupported("dates in text, under the legacy parser")
+    zone = tuple(map(tuple, options["zone"])) if "timestamp" in kinds else ()
+    return Times(tuple((kind, pattern_for(kind, pattern)) for kind, pattern in formats), zone)
+
+
+def _csv(fields: Json, columns: Sequence[ScanColumn], times: Times) -> Csv:
+    options = fields["text"]
+    separator, quote, escape, comment = (options[key] for key in ("separator", "quote", "escape", "comment"))
+    marks = [separator, quote, escape, comment or "#"]
+    if any(len(mark) != 1 or not mark.isascii() or mark in "\r\n" for mark in marks) or separator in (quote, escape):
+        raise Unsupported("a separator, quote, escape or comment that is not one ASCII character")
+    if not options["prunes"] or (any(options["trims"]) and separator == " "):
+        raise Unsupported("CSV without column pruning, or with blanks that are both trimmed and separators")
+    if any(column.type.kind == "binary" for column in columns):
+        raise Unsupported("a binary column in CSV")
+    names = [name for name, _ in fields["allDataColumns"] if name != options["corrupt"]]
+    places = {name: position for position, name in enumerate(names)}
+    if len(places) < len(names):
+        raise Unsupported("CSV with two columns of one name")
+    positions = tuple(places.get(column.name) for column in columns)
+    # Spark counts a line's fields only if it reads them all.
+    counts_fields = len(set(positions) - {None}) == len(names) and (
+        options["mode"] != "PERMISSIVE" or None in positions
+    )
+    width = len(names) if counts_fields else None
+    return Csv(
+        times,
+        positions,
+        width,
+        separator,
+        quote,
+        escape,
+        comment,
+        options["header"],
+        options["nullValue"],
+        *options["trims"],
+    )
+
+
+def _check_json_type(type_: Type, nested: bool = False) -> None:
+    if type_.kind in ("map", "binary") or (nested and type_.kind in ("float", *_TIMES)):
+        raise Unsupported(f"JSON with {'a nested' if nested else 'a'} value of type {type_.kind}")
+    if len(set(type_.names)) < len(type_.names):
+        raise Unsupported("JSON with two fields of one name")
+    for child in type_.children:
+        _check_json_type(child, nested=True)
+
+
+def text_format(fields: Json, columns: Sequence[ScanColumn], context: Context) -> Csv | JsonLines:
+    """`columns` are those that the scan reads from the files."""
+    _check_files(fields)
+    corrupt = fields["text"]["corrupt"]
+    only_corrupt = [column.name for column in columns] == [corrupt]
+    if only_corrupt or any(name == corrupt and kind != "string" for name, kind in fields["allDataColumns"]):
+        raise Unsupported("a use of the column for corrupt records that Spark refuses")
+    times = _times(fields["text"], columns, context)
+    if fields["format"] == CSV:
+        return _csv(fields, columns, times)
+    for column in columns:
+        _check_json_type(column.type)
+    return JsonLines(times, corrupt)
+
+
+def estimated_rows(fields: Json, size: int) -> int:
+    compressed = fields["largest"] and fields["largest"][0].endswith(tuple(lines.CODECS))
+    line_bytes = _BYTES_PER_VALUE[fields["format"]] * max(1, len(fields["allDataColumns"]))
+    return size * (_COMPRESSION_RATIO if compressed else 1) // line_bytes

@@ -1,0 +1,37 @@
+"""Picks the regions that Spark runs too, and words what a report of a difference needs."""
+
+import random
+from importlib import metadata
+
+from stoker import __version__, settings
+from stoker.planner.context import Context
+from stoker.rewrite import codec
+from stoker.rewrite import plans as p
+from stoker.rewrite.expressions import Call
+
+# Spark's own results vary with these, where rows tie or have no order.
+_ORDER_DEPENDENT = frozenset(
+    {"First", "Last", "MinBy", "MaxBy", "CollectList", "RowNumber", "NTile", "Lag", "Lead", "NthValue", "Mode"}
+)
+
+
+def is_chosen(context: Context) -> bool:
+    return random.random() < context.settings[settings.VERIFY_FRACTION]
+
+
+def subject(plan: p.Plan, context: Context) -> str:
+    """Versions, operators, and functions with their types. It holds no literal and no name of the user's."""
+    nodes = codec.nodes_of(plan)
+    calls = [node for node in nodes if isinstance(node, Call)]
+    operators = sorted({type(node).__name__ for node in nodes if isinstance(node, p.Plan)})
+    functions = sorted({f"{call.name}({', '.join(str(arg.type) for arg in call.args)})" for call in calls})
+    session = context.session
+    text = (
+        f"Please report it. Stoker {__version__}, engine {context.settings[settings.ENGINE]}, "
+        f"DuckDB {metadata.version('duckdb')}, Spark {'.'.join(map(str, session.spark))}, Java {session.java}, "
+        f"ANSI {'on' if session.ansi else 'off'}, time zone {session.time_zone}. "
+        f"Operators: {', '.join(operators)}. Functions: {', '.join(functions) or 'none'}."
+    )
+    if "Limit" in operators or any(call.name in _ORDER_DEPENDENT for call in calls):
+        text += " The region picks among rows, so ties or a lack of order may be the cause."
+    return text

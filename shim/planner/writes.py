@@ -1,0 +1,175 @@
+"""Which writes are encoded natively. Such a region also takes in the sort and the shuffle that lay out the files."""
+
+import json
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from stoker.planner.context import Context
+from stoker.planner.expressions import Scope
+from stoker.planner.scans import PARQUET
+from stoker.planner.spark_plan import Json, SparkNode, class_of
+from stoker.planner.translation import Native
+from stoker.rewrite.expressions import Column
+from stoker.rewrite.formats import Write
+from stoker.rewrite.nodes import Unsupported
+
+_PACKAGE = "org.apache.spark.sql.execution."
+COMMAND = _PACKAGE + "command.DataWritingCommandExec"
+_LAYOUTS = (_PACKAGE + "exchange.ShuffleExchangeExec", _PACKAGE + "CoalesceExec")
+OPERATORS = (COMMAND, *_LAYOUTS)
+
+_CODECS = {"UNCOMPRESSED": "none", "SNAPPY": "snappy", "GZIP": "gzip", "ZSTD": "zstd", "LZ4_RAW": "lz4"}
+_GZIP_LEVELS = {"DEFAULT_COMPRESSION": 6, "BEST_SPEED": 1, "BEST_COMPRESSION": 9}
+_SIZES = {
+    "parquet.block.size": "row_group_bytes",
+    "parquet.page.size": "page_bytes",
+    "parquet.dictionary.page.size": "dictionary_page_bytes",
+}
+_ZSTD_LEVEL, _GZIP_LEVEL, _DICTIONARY = (
+    "parquet.compression.codec.zstd.level",
+    "zlib.compress.level",
+    "parquet.enable.dictionary",
+)
+_OF_NO_CONCERN = ("parquet.compression", "parquet.filter.", "parquet.read.", "parquet.hadoop.vectored.", "zlib.")
+
+
+def _number(settings: Mapping[str, str], key: str, least: int, most: int) -> int:
+    text = settings[key].strip()
+    if not text.isascii() or not text.isdigit() or not least <= int(text) <= most:
+        raise Unsupported(f"the value of {key}")
+    return int(text)
+
+
+def _encoding(fields: Json) -> dict[str, Any]:
+    """Any other setting of Parquet's, such as encryption or a bloom filter, leaves the write to Spark."""
+    settings, codec = fields["settings"], _CODECS.get(fields["codec"])
+    if codec is None:
+        raise Unsupported(f"the compression {fields['codec']}")
+    for key in settings:
+        if key not in (*_SIZES, _DICTIONARY) and not key.startswith(_OF_NO_CONCERN):
+            raise Unsupported(f"the setting {key}")
+    level = None
+    if codec == "zstd":
+        level = _number(settings, _ZSTD_LEVEL, 1, 22) if _ZSTD_LEVEL in settings else 3
+    elif codec == "gzip" and not (level := _GZIP_LEVELS.get(settings.get(_GZIP_LEVEL, "DEFAULT_COMPRESSION"))):
+        raise Unsupported(f"the value of {_GZIP_LEVEL}")
+    sizes = {name: _number(settings, key, 1, 2**31 - 1) for key, name in _SIZES.items() if key in settings}
+    return sizes | {
+        "codec": codec,
+        "level": level,
+        "dictionary": settings.get(_DICTIONARY, "").strip().lower() != "false",
+    }
+
+
+def _times(root: SparkNode, partitions: tuple[int, ...], context: Context) -> dict[str, Any]:
+    types = [type_ for index, type_ in enumerate(root.types) if index not in partitions]
+    instants, clocks, dates = (
+        any(type_.holds(kind) for type_ in types) for kind in ("timestamp", "timestamp_ntz", "date")
+    )
+    unit = context.choice("spark.sql.parquet.outputTimestampType") if instants else "TIMESTAMP_MICROS"
+    if unit not in ("INT96", "TIMESTAMP_MICROS") or (unit == "INT96" and clocks):
+        raise Unsupported(f"timestamps written as {unit}" + " beside timestamps without a zone" * (unit == "INT96"))
+    modes = {context.choice(f"spark.sql.parquet.{kind}RebaseModeInWrite") for kind in ("datetime", "int96")}
+    if "LEGACY" in modes:
+        raise Unsupported("a write in the legacy calendar")
+    return {"int96": unit == "INT96", "checks_calendar": (instants or dates) and modes != {"CORRECTED"}}
+
+
+def _check(fields: Json, root: SparkNode, context: Context) -> None:
+    if fields["format"] != PARQUET:
+        raise Unsupported(f"a write in the format {fields['format'].rpartition('.')[2]}")
+    if fields["bucketed"]:
+        raise Unsupported("a bucketed write")
+    if context.flag("spark.sql.parquet.writeLegacyFormat"):
+        raise Unsupported("spark.sql.parquet.writeLegacyFormat is set")
+    if '"parquet.field.id"' in fields["schema"]:
+        raise Unsupported("a write with field ids")
+    if fields["maxRecords"] is None or -1 in fields["partitionColumns"] or not json.loads(fields["schema"])["fields"]:
+        raise Unsupported("a write that Spark does not accept")
+    for type_ in (root.types[index] for index in fields["partitionColumns"]):
+        if type_.is_floating or type_.is_nested or type_.kind == "binary":
+            raise Unsupported(f"a partition column of type {type_}")
+
+
+def _is_layout(node: SparkNode) -> bool:
+    return node.kind in _LAYOUTS or (node.name == "Sort" and "global" in node.fields and not node.fields["global"])
+
+
+def _renamed(project: SparkNode) -> dict[int, int]:
+    """The id of each column that passes through, with the id that it gets. Spark writes an empty key as NULL."""
+    renamed = {}
+    for expr, id_ in zip(project.fields["projectList"], project.ids, strict=True):
+        while class_of(expr) in ("Alias", "Empty2Null"):
+            (expr,) = expr["children"]
+        if class_of(expr) == "AttributeReference":
+            renamed[expr["id"]] = id_
+    return renamed
+
+
+def translate(
+    command: SparkNode,
+    done: Mapping[int, Native],
+    context: Context,
+    translate_node: Callable[[SparkNode, Mapping[int, Native], Context], Native],
+) -> tuple[SparkNode, Native, Write]:
+    """The operator whose rows are written, their plan, and how they are written."""
+    fields, (files,) = command.fields, command.children
+    if "format" not in fields or files.name != "WriteFiles":
+        raise Unsupported("a write that is not planned as one of files")
+    (root,) = files.children
+    _check(fields, root, context)
+    partitions = tuple(fields["partitionColumns"])
+    write = Write(fields["schema"], fields["version"], partitions, max_rows=max(0, fields["maxRecords"]) or None)
+    write = replace(write, **_encoding(fields), **_times(root, partitions, context))
+
+    above, node = [], root
+    columns = {id_: Column(index, type_) for index, (id_, type_) in enumerate(zip(root.ids, root.types, strict=True))}
+    shuffled = False
+    while node.number not in done and (_is_layout(node) or (node.name == "Project" and "projectList" in node.fields)):
+        if node.name == "Project":
+            columns = {below: columns[id_] for below, id_ in _renamed(node).items() if id_ in columns}
+        elif not shuffled:
+            write = _laid_out(write, node, Scope(context.session, columns))
+            shuffled = node.kind in _LAYOUTS
+        else:
+            raise Unsupported("its input comes from Spark")
+        above.append(node)
+        (node,) = node.children
+    if node.number not in done:
+        raise Unsupported("its input comes from Spark")
+
+    known: ChainMap[int, Native] = ChainMap({}, dict(done))
+    for node in reversed(above):
+        below = known[node.children[0].number]
+        is_project = node.name == "Project"
+        known[node.number] = (
+            translate_node(node, known, context) if is_project else replace(below, nodes=(node, *below.nodes))
+        )
+    native = known[root.number]
+    return root, replace(native, nodes=(files, *native.nodes)), write
+
+
+def _laid_out(write: Write, node: SparkNode, scope: Scope) -> Write:
+    """Follows a sort within partitions, and a shuffle that asks for one file in each folder."""
+    fields = node.fields
+    try:
+        if node.name == "Sort":
+            keys = [scope.sort_key(key) for key in fields["sortOrder"]]
+            if not all(isinstance(key.value, Column) for key in keys):
+                raise Unsupported("computed keys")
+            within = (
+                key for key in keys if isinstance(key.value, Column) and key.value.index not in write.partition_columns
+            )
+            return replace(write, order=(*write.order, *within))
+        if fields["numPartitions"] == 1 and not fields.get("keys"):
+            return replace(write, together=())
+        places = [
+            key.index if isinstance(key, Column) else -1 for key in map(scope.translate, fields.get("keys") or ())
+        ]
+        if places and set(places) <= set(write.partition_columns):
+            return replace(write, together=tuple(places))
+    except Unsupported:
+        pass
+    raise Unsupported(f"{node.name} lays out the files in a way that only Spark follows")

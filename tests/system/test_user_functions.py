@@ -1,0 +1,96 @@
+"""Native UDFs, and shadow verification, which is tried on wrong translations that come in the same way."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from pyspark.sql import functions as F
+
+import stoker
+from stoker.native.failures import Unusable
+from stoker.native.user_functions import UserCode, functions_of
+from tests import sessions
+from tests.oracle import DISTRIBUTED, FORCE_RERUN, STOCK, answer, compare, configured, place
+from tests.queries import tables
+
+VERIFY = {"spark.stoker.verify.fraction": "1"}
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    """The JVM may be running already, so the folder reaches its Pythons through a script."""
+    python = tmp_path_factory.mktemp("bin") / "python"
+    folder = Path(__file__).parent / "user_code"
+    python.write_text(f'#!/bin/sh\nPYTHONPATH="{folder}:$PYTHONPATH" exec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    settings = {"spark.stoker.udf.modules": "pricing, planted", "spark.stoker.python": str(python)}
+    return tables.register(sessions.session(**settings))
+
+
+def test_function_stays_inside_the_fragment_and_also_runs_on_spark(spark):
+    query = "SELECT shout(SHOUT(s)), sum(scaled(n, i)) FROM u WHERE scaled(n, 2) > 100 GROUP BY 1"
+    compare(spark, query, variants=({}, DISTRIBUTED, FORCE_RERUN))
+    assert spark.sql("SELECT shout('é'), scaled(1.5, NULL)").collect()[0][:] == ("É!", 1.5)
+
+
+def test_users_error_is_raised_by_spark(spark):
+    with pytest.raises(Exception, match="the user's own error"):
+        spark.sql("SELECT broken(k) FROM v").collect()
+    with pytest.raises(Exception, match="WRONG_NUM_ARGS"):
+        spark.sql("SELECT shout(s, s) FROM v")
+
+
+def test_a_session_cannot_name_modules(spark):
+    with configured(spark, {"spark.stoker.udf.modules": "no_such_module"}):
+        compare(spark, "SELECT shout(s) FROM v")
+
+
+def test_python_udf_of_the_same_name_is_not_taken_for_it(spark):
+    def shout(_text):
+        return "own"
+
+    compare(spark, lambda: spark.table("v").select(F.udf(shout)("s")), "mixed")
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        (UserCode(("no_such_module",)), "no_such_module can't be imported"),
+        (UserCode((), ("httpfs",)), "not a local file"),
+        (UserCode((), ("/no/such.duckdb_extension",)), "can't be loaded"),
+    ],
+)
+def test_bad_code_is_named(code, message):
+    with pytest.raises(Unusable, match=message):
+        functions_of(code)
+
+
+def test_bad_type_is_named():
+    with pytest.raises(ValueError, match="'text' is none of the types"):
+        stoker.udf(takes=["text"], returns="int")
+
+
+@pytest.mark.parametrize("value", ["length(s)", "sqrt(id)"])
+def test_verification_catches_a_planted_translation(spark, value):
+    query = f"SELECT id, {value} FROM u WHERE s <> 'a secret'"
+    assert answer(spark, query).rows != answer(spark, query, STOCK).rows
+    (reason,) = compare(spark, query, "rerun", variants=(VERIFY | DISTRIBUTED, VERIFY)).reruns
+    assert "values differ in column 2" in reason
+    assert value.partition("(")[0].capitalize() in reason
+    assert not any(text in reason for text in ("secret", *filter(lambda word: len(word) > 2, tables.WORDS)))
+
+
+def test_verification_passes_right_answers(spark):
+    for query in ("SELECT * FROM u ORDER BY s DESC, id", "SELECT g, avg(x / 3), max(r), sum(m) FROM t GROUP BY g"):
+        report = compare(spark, query, settings=VERIFY, variants=({}, DISTRIBUTED))
+        assert (report.metrics["verified"], report.metrics["differences"]) == (1, 0)
+
+
+@pytest.mark.parametrize(("value", "where"), [("length(s)", "rerun"), ("upper(s)", "mixed")])
+def test_verified_write_is_written_once(spark, tmp_path, value, where):
+    query, out = f"SELECT id, {value} AS value FROM u", str(tmp_path / "out")
+    with configured(spark, VERIFY):
+        frame = spark.sql(query)
+        frame.write.parquet(out)
+    assert place(stoker.report(frame)) == where
+    assert sorted(spark.read.parquet(out).collect()) == sorted(answer(spark, query, STOCK).rows)
