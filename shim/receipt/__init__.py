@@ -1,0 +1,1 @@
+"""`stoker report`: an application's event log, summed up."""
