@@ -1,11 +1,8 @@
 """Measures the constants of the cost rule in shim/planner/costs.py, in nanoseconds. Run it on an idle machine."""
 
 import tempfile
-import time
 
-from pyspark.sql import SparkSession
-
-import stoker
+from benchmarks.timing import session, timed
 
 ROWS, WIDTH = 4_000_000, 8
 COLUMNS = ", ".join(f"c{index}" for index in range(WIDTH))
@@ -22,19 +19,16 @@ OPERATORS = {
 
 
 def main():
-    settings = {"spark.driver.memory": "6g", "spark.stoker.minInputBytes": "0", "spark.log.level": "OFF"}
-    builder = SparkSession.builder.master("local[2]").config(map=settings | {"spark.ui.showConsoleProgress": "false"})
-    spark = stoker.configure(builder).getOrCreate()
+    spark = session({"spark.stoker.minInputBytes": "0"})
 
     def extra(query, rounds=3):
         """Stoker's best time less Spark's, for each row."""
-        best = {}
-        for enabled in ("false", "true") * rounds:
-            spark.conf.set("spark.stoker.enabled", enabled)
-            began = time.perf_counter()
+
+        def run():
             spark.sql(query).write.format("noop").mode("overwrite").save()
-            best[enabled] = min(best.get(enabled, 1e9), time.perf_counter() - began)
-        return (best["true"] - best["false"]) * 1e9 / ROWS
+
+        times = [timed(spark, enabled, run)[0] for enabled in (False, True) * rounds]
+        return (min(times[1::2]) - min(times[::2])) * 1e9 / ROWS
 
     with tempfile.TemporaryDirectory() as folder:
         values = ["id AS c0", *(f"pmod(xxhash64(id, {index}), 1000000) AS c{index}" for index in range(1, WIDTH))]

@@ -51,7 +51,7 @@ object EncodedFiles {
         begun = true
         val file = new Path(name)
         val out = file.getFileSystem(context.getConfiguration).create(file, false)
-        try (0L until header.getLong(1)).foreach(_ => out.write(pending.get.next()))
+        try for (_ <- 0L until header.getLong(1)) out.write(pending.get.next())
         finally out.close()
       }
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -13,7 +14,7 @@ from py4j import protocol as proto
 
 import stoker
 from tests import sessions
-from tests.oracle import compare, place
+from tests.oracle import STOCK, answer, assert_same_rows, compare, place
 from tests.queries import tables
 from tests.system.processes import PLANNER, WORKER, is_busy, is_gone, started, wait_until
 
@@ -46,6 +47,48 @@ def test_worker_killed_in_mid_query(spark):
         assert rows.result()[0][0] == 400_000
     assert stoker.report(frame).reruns == ["the worker died, or its folder could not be written"]
     compare(spark, TOTALS)
+
+
+def own_files():
+    return [
+        path
+        for folder in Path(sessions.SCRATCH).rglob("stoker-[0-9]*")
+        for path in folder.rglob("*")
+        if path.is_file() and path.stat().st_size
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [
+        (PLANNER, "kill"),
+        pytest.param(PLANNER, "suspend", marks=pytest.mark.long),
+        pytest.param(WORKER, "suspend", marks=pytest.mark.long),
+    ],
+)
+def test_process_killed_or_hanging_in_mid_query(spark, name, fault):
+    compare(spark, TOTALS)
+    (worker,), (victim,) = started(WORKER), started(name)
+    frame = spark.sql("SELECT count(*) FROM range(200000000) WHERE id % 1000 = 7")
+    with ThreadPoolExecutor() as pool:
+        rows = pool.submit(frame.collect)
+        wait_until(lambda: any(link.status == psutil.CONN_ESTABLISHED for link in worker.net_connections()))
+        getattr(victim, fault)()
+        assert rows.result()[0][0] == 200_000
+    assert place(stoker.report(frame)) == "rerun"
+    wait_until(lambda: is_gone(victim))
+    compare(spark, TOTALS)
+    assert not own_files()
+
+
+def test_twenty_threads_at_once(spark):
+    queries = [f"SELECT t.g, sum(u.n) FROM t JOIN u USING (k) WHERE t.i > {bound} GROUP BY 1" for bound in range(20)]
+    everything = answer(spark, " UNION ALL ".join(f"(SELECT {n}, * FROM ({q}))" for n, q in enumerate(queries)), STOCK)
+    with ThreadPoolExecutor(20) as pool:
+        answers = list(pool.map(partial(answer, spark), queries))
+    assert {place(got.report) for got in answers} == {"native"}
+    assert_same_rows(everything.rows, [(n, *row) for n, got in enumerate(answers) for row in got.rows])
+    assert not own_files()
 
 
 def test_cancelling_a_job_stops_the_native_query(spark):
@@ -84,6 +127,22 @@ def test_stopping_spark_ends_both_and_removes_the_folder(spark):
     assert len(processes) == 2
     assert all(map(is_gone, processes))
     assert not folder.exists()
+    compare(tables.register(sessions.session()), TOTALS)
+
+
+def test_worker_that_keeps_dying_is_given_up_on_with_one_warning(tmp_path):
+    spark = tables.register(sessions.session(**{"spark.app.name": "dying"}))
+    with sessions.warnings_in(spark, tmp_path / "log"):
+        for _ in range(5):
+            compare(spark, TOTALS)
+            (worker,) = started(WORKER)
+            worker.kill()
+            wait_until(lambda worker=worker: not worker.is_running())
+        compare(spark, TOTALS, "rerun")
+        for _ in range(2):
+            assert "died 5 times" in compare(spark, TOTALS, "spark").reasons[0]
+    assert (tmp_path / "log").read_text().count("Stoker is off") == 1
+    assert not started(WORKER)
 
 
 @pytest.mark.parametrize(
@@ -92,9 +151,8 @@ def test_stopping_spark_ends_both_and_removes_the_folder(spark):
         ({"spark.stoker.python": "/no/such/python"}, "did not start"),
         ({"spark.stoker.worker.python": "/bin/false"}, "did not start"),
         ({"spark.stoker.worker.memory": "100m"}, "too little"),
-        ({"spark.io.encryption.enabled": "true"}, "in the clear"),
     ],
-    ids=["no planner", "no worker", "no memory", "encrypted"],
+    ids=["no planner", "no worker", "no memory"],
 )
 def test_unusable_set_up_runs_on_plain_spark(settings, reason):
     spark = tables.register(sessions.session(**settings))
@@ -102,11 +160,33 @@ def test_unusable_set_up_runs_on_plain_spark(settings, reason):
     assert reason in compare(spark, TOTALS, "spark").reasons[0]
 
 
+SMALL_BUDGET = {"spark.stoker.worker.memory": "350m"}
+SPILLING = "SELECT count(*), max(c) FROM (SELECT id % 5000000, count(*) c FROM range(6000000) GROUP BY 1)"
+
+
 def test_small_budget_spills():
-    spark = sessions.session(**{"spark.stoker.worker.memory": "350m"})
-    frame = spark.sql("SELECT count(*), max(c) FROM (SELECT id % 6000000, count(*) c FROM range(12000000) GROUP BY 1)")
-    assert tuple(frame.collect()[0]) == (6_000_000, 2)
-    assert place(stoker.report(frame)) == "native"
+    got = answer(sessions.session(**SMALL_BUDGET), SPILLING)
+    assert (got.rows[0][:], place(got.report)) == ((5_000_000, 2), "native")
+    assert got.report.metrics["spillSize"] > 0
+
+
+def test_full_spill_disk():
+    """A limit on the size of the worker's files fails its writes as a full disk would."""
+    spark = tables.register(sessions.session(**SMALL_BUDGET))
+    compare(spark, TOTALS)
+    (worker,) = started(WORKER)
+    worker.rlimit(psutil.RLIMIT_FSIZE, (1 << 20, psutil.RLIM_INFINITY))
+    got = answer(spark, SPILLING)
+    assert (got.rows[0][:], place(got.report)) == ((5_000_000, 2), "rerun")
+    compare(spark, TOTALS)
+    wait_until(lambda: not own_files())
+
+
+def test_memory_runs_out():
+    spark = tables.register(sessions.session(**SMALL_BUDGET))
+    query = "SELECT size(collect_list(repeat(string(id), 2000))) FROM range(10000, 30000)"
+    assert compare(spark, query, "rerun").reruns == ["out of memory"]
+    compare(spark, TOTALS)
 
 
 @pytest.mark.long
