@@ -72,13 +72,13 @@ class _Sample:
         return tuple(row for _, row in self._rows)
 
 
-def gathered(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
+def gathered(batches: Iterable[pa.RecordBatch], size: Callable[[], int]) -> Iterator[pa.RecordBatch]:
     pending: list[pa.RecordBatch] = []
     held = 0
     for batch in batches:
         pending.append(batch)
         held += batch.nbytes
-        if held >= size:
+        if held >= size():
             yield pa.concat_batches(pending)
             pending, held = [], 0
     if pending:
@@ -124,7 +124,7 @@ class Dealer:
 
     def _scattered(self, batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.RecordBatch]]:
         count = self._sink.partitions
-        for batch in gathered(batches, max(_DEAL_BYTES, count * _LEAST_BLOCK_BYTES)):
+        for batch in gathered(batches, lambda: max(_DEAL_BYTES, count * _LEAST_BLOCK_BYTES)):
             if self._sink.kind == "hash":
                 rows, partitions = batch, self._hasher(batch.select(self._sink.keys), count)
             else:

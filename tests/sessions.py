@@ -48,10 +48,10 @@ def session(**settings):
 
 
 @contextmanager
-def warnings_in(spark, path):
-    """Sends the JVM's warnings to a file."""
+def logging_to(spark, path, level="warn"):
+    """Sends the JVM's log to a file."""
     settings = path.with_suffix(".properties")
-    lines = ["appender.f.type=File", "appender.f.name=f", f"appender.f.fileName={path}", "rootLogger.level=warn"]
+    lines = ["appender.f.type=File", "appender.f.name=f", f"appender.f.fileName={path}", f"rootLogger.level={level}"]
     settings.write_text("\n".join([*lines, "rootLogger.appenderRef.f.ref=f"]))
     context = spark._jvm.org.apache.logging.log4j.LogManager.getContext(False)
     context.setConfigLocation(spark._jvm.java.net.URI(settings.as_uri()))

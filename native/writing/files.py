@@ -5,7 +5,7 @@ import math
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,13 +18,14 @@ from stoker.native.engine import Limits
 from stoker.native.failures import Rerun
 from stoker.native.sinks import gathered
 from stoker.native.writing.folders import Buffers, Key, by_folder
-from stoker.native.writing.parquet import ParquetFile, file_schema
+from stoker.native.writing.parquet import ParquetFile, file_schema, unbounded_columns
 from stoker.rewrite.formats import Write
 from stoker.rewrite.fragments import Outcome
 from stoker.rewrite.types import LONG, Type
 
 _BLOCK_BYTES = 4 << 20
 _SORTING_BYTES = 32 << 20
+_SORTING_BYTES_PER_FOLDER = 256 << 10
 _MOST_HELD_BYTES = 1 << 30
 # Of Arrow, which makes some hundreds of MiB of Parquet.
 _FILE_BYTES = 2 << 30
@@ -33,6 +34,7 @@ _FILE_BYTES = 2 << 30
 @dataclass
 class _File:
     path: Path
+    unbounded: frozenset[str]
     rows: int = 0
     bytes: int = 0
     writer: ParquetFile | None = None
@@ -62,19 +64,24 @@ class _Encoders:
             done, self._jobs = wait(self._jobs, return_when=FIRST_COMPLETED)
             self.seconds += sum(job.result() for job in done)
 
-    def _idle_file(self, key: Key) -> _File:
+    def _idle_file(self, key: Key, unbounded: frozenset[str]) -> _File:
         self._settle(self._threads - 1)
         files = self._open[key] = [file for file in self._open.get(key, ()) if not file.is_full]
         while not (idle := next((file for file in files if file.is_idle), None)) and len(files) >= self._lanes:
             self._settle(len(self._jobs) - 1)
-        if idle is None:
-            files.append(idle := _File(next(self._paths)))
-            self.files.setdefault(key, []).append(idle)
-        return idle
+        if idle is not None and unbounded <= idle.unbounded:
+            return idle
+        if idle is not None:
+            idle.is_full = True
+        files.append(file := _File(next(self._paths), unbounded | (idle.unbounded if idle else frozenset())))
+        self.files.setdefault(key, []).append(file)
+        return file
 
     def add(self, key: Key, table: pa.Table, last: bool = False) -> None:
+        # A NaN in a column with bounds begins a new file, so the only file of a folder has none for floats.
+        unbounded = unbounded_columns(table, all_floats=self._write.together is not None and not last)
         while table.num_rows:
-            file = self._idle_file(key)
+            file = self._idle_file(key, unbounded)
             room = (self._write.max_rows or math.inf) - file.rows
             part = table.slice(0, min(room, table.num_rows))
             table = table.slice(part.num_rows)
@@ -86,7 +93,7 @@ class _Encoders:
 
     def _encode(self, file: _File, table: pa.Table, close: bool) -> float:
         began = time.perf_counter()
-        file.writer = file.writer or ParquetFile(file.path, self._schema, self._write)
+        file.writer = file.writer or ParquetFile(file.path, self._schema, self._write, file.unbounded)
         file.writer.add_row_group(table)
         if close:
             file.writer.close()
@@ -95,7 +102,7 @@ class _Encoders:
 
     def finish(self) -> None:
         self._settle(0)
-        for files in self._open.values():
+        for files in self.files.values():
             for file in files:
                 if file.writer:
                     file.writer.close()
@@ -131,7 +138,11 @@ class FileDealer:
         group_bytes = max(1, min(write.row_group_bytes, memory // 2))
         with ThreadPoolExecutor(threads) as pool, Buffers(schema, group_bytes, memory, folder / "spill") as buffers:
             encoders = _Encoders(write, schema, folder, pool, threads, self._lanes)
-            for key, batch in self._by_folder(batches, schema, min(_SORTING_BYTES, memory // 4)):
+
+            def sorting_bytes() -> int:
+                return min(max(_SORTING_BYTES, len(buffers) * _SORTING_BYTES_PER_FOLDER), memory // 4)
+
+            for key, batch in self._by_folder(batches, schema, sorting_bytes):
                 for ready in buffers.add(key, batch):
                     encoders.add(*ready)
             for ready in buffers.rest():
@@ -141,7 +152,7 @@ class FileDealer:
         return encoders.files
 
     def _by_folder(
-        self, batches: Iterable[pa.RecordBatch], schema: pa.Schema, size: int
+        self, batches: Iterable[pa.RecordBatch], schema: pa.Schema, size: Callable[[], int]
     ) -> Iterator[tuple[Key, pa.RecordBatch]]:
         columns = self._write.partition_columns
         filled = (batch for batch in batches if batch.num_rows)

@@ -10,9 +10,18 @@ import pyarrow as pa
 
 from stoker.native.arrow_types import to_values
 from stoker.rewrite.expressions import Value
-from stoker.rewrite.types import Type
+from stoker.rewrite.types import STRING, Type
 
 Key = tuple[Value, ...]
+_DEFAULT_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+# What Arrow holds for each of a batch's buffers, beyond its data.
+_BUFFER_OVERHEAD = 256
+
+
+def _folder_values(array: pa.Array, type_: Type) -> list[Value]:
+    """Three strings name the default folder, and must share its files."""
+    values = to_values(array, type_)
+    return ["" if value in (None, _DEFAULT_FOLDER) else value for value in values] if type_ == STRING else values
 
 
 def by_folder(
@@ -27,7 +36,7 @@ def by_folder(
     counts = np.bincount(numbers)
     order = np.argsort(numbers.astype(np.min_scalar_type(len(counts))), kind="stable")
     ends = np.cumsum(counts)
-    values = [to_values(array.take(order[ends - counts]), type_) for array, type_ in zip(keys, types, strict=True)]
+    values = [_folder_values(array.take(order[ends - counts]), type_) for array, type_ in zip(keys, types, strict=True)]
     for number, (start, end) in enumerate(zip(ends - counts, ends, strict=True)):
         yield tuple(column[number] for column in values), rows if len(counts) == 1 else rows.take(order[start:end])
 
@@ -51,6 +60,7 @@ class Buffers(ExitStack):
         self._in = self.enter_context(spill.open("rb", buffering=0))
         self._held: dict[Key, _Held] = {}
         self._in_memory = self.spilled_bytes = 0
+        self._overhead = _BUFFER_OVERHEAD * sum(len(pa.nulls(0, column.type).buffers()) for column in schema)
 
     def add(self, key: Key, batch: pa.RecordBatch) -> Iterator[tuple[Key, pa.Table]]:
         """Gives the row groups that are now ready."""
@@ -59,7 +69,7 @@ class Buffers(ExitStack):
             held, part = self._held.setdefault(key, _Held()), batch.slice(start, step)
             held.batches.append(part)
             held.bytes += part.nbytes
-            self._in_memory += part.nbytes
+            self._in_memory += part.nbytes + self._overhead
             if held.bytes >= self._group_bytes * 0.9:
                 yield self._take(key)
         while self._in_memory > self._memory:
@@ -68,6 +78,9 @@ class Buffers(ExitStack):
                 yield self._take(fullest)
             else:
                 self._spill()
+
+    def __len__(self) -> int:
+        return len(self._held)
 
     def rest(self) -> Iterator[tuple[Key, pa.Table]]:
         return map(self._take, sorted(self._held, key=lambda key: -self._held[key].bytes))
@@ -83,7 +96,7 @@ class Buffers(ExitStack):
 
     def _take(self, key: Key) -> tuple[Key, pa.Table]:
         held = self._held.pop(key)
-        self._in_memory -= sum(batch.nbytes for batch in held.batches)
+        self._in_memory -= sum(batch.nbytes + self._overhead for batch in held.batches)
         spilled = []
         for offset, length in held.spilled:
             self._in.seek(offset)

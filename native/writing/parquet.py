@@ -1,7 +1,8 @@
 """One Parquet file, laid out as Spark lays out its own."""
 
 import json
-from collections.abc import Iterator, Sequence
+import mmap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,9 @@ from stoker.native.failures import Rerun
 from stoker.native.footers import FIRST_SAFE_DAY, FIRST_SAFE_MICROS
 from stoker.rewrite.formats import Write
 from stoker.rewrite.types import Type
+
+# Of equal length.
+_ARROW, _STOKER = b"parquet-cpp-arrow", b"parquet-mr-stoker"
 
 
 def _named(type_: Type, described: Any) -> pa.DataType:
@@ -34,19 +38,18 @@ def file_schema(write: Write, types: Sequence[Type]) -> pa.Schema:
     return pa.schema(pa.field(field["name"], _named(type_, field["type"]), field["nullable"]) for type_, field in pairs)
 
 
-def _leaves(fields: Sequence[pa.Field], prefix: str = "") -> Iterator[tuple[str, pa.DataType]]:
-    """The columns outside lists and maps, which are those that readers skip by."""
-    for field in fields:
-        if pa.types.is_struct(field.type):
-            yield from _leaves(list(field.type), f"{prefix}{field.name}.")
-        elif not pa.types.is_nested(field.type):
-            yield prefix + field.name, field.type
+def _leaves(table: pa.Table) -> pa.Table:
+    """The fields of structs become columns, under their paths. Readers skip by these, and not by lists or maps."""
+    while any(pa.types.is_struct(type_) for type_ in table.schema.types):
+        table = table.flatten()
+    return table.select([index for index, type_ in enumerate(table.schema.types) if not pa.types.is_nested(type_)])
 
 
-def _with_statistics(schema: pa.Schema) -> list[str]:
-    """Arrow leaves NaN out of a float's bounds, and Spark would then skip row groups that hold a matching NaN."""
-    leaves = list(_leaves(schema))
-    return sorted({name for name, _ in leaves} - {name for name, type_ in leaves if pa.types.is_floating(type_)})
+def unbounded_columns(table: pa.Table, all_floats: bool) -> frozenset[str]:
+    """Arrow leaves NaN out of a column's bounds, and Spark would then skip row groups that hold a matching NaN."""
+    leaves = _leaves(table)
+    floats = (pair for pair in zip(leaves.column_names, leaves, strict=True) if pa.types.is_floating(pair[1].type))
+    return frozenset(name for name, column in floats if all_floats or pc.any(pc.is_nan(column)).as_py())
 
 
 def _earliest_is_old(array: pa.Array) -> bool:
@@ -63,8 +66,8 @@ def _earliest_is_old(array: pa.Array) -> bool:
 
 
 class ParquetFile:
-    def __init__(self, path: Path, schema: pa.Schema, write: Write) -> None:
-        self._write = write
+    def __init__(self, path: Path, schema: pa.Schema, write: Write, unbounded: frozenset[str]) -> None:
+        self._path, self._write = path, write
         self._writer = pq.ParquetWriter(
             pa.OSFile(str(path), "wb"),
             schema,
@@ -74,7 +77,7 @@ class ParquetFile:
             data_page_size=write.page_bytes,
             dictionary_pagesize_limit=write.dictionary_page_bytes,
             use_deprecated_int96_timestamps=write.int96,
-            write_statistics=_with_statistics(schema),
+            write_statistics=[name for name in _leaves(schema.empty_table()).column_names if name not in unbounded],
             store_decimal_as_integer=True,
             store_schema=False,
             write_page_checksum=True,
@@ -91,3 +94,13 @@ class ParquetFile:
     def close(self) -> None:
         self._writer.close()
         self._writer.where.close()
+        if self._write.int96:
+            self._rename_writer()
+
+    def _rename_writer(self) -> None:
+        """Spark and Hive can take INT96 for Impala's local times, unless the writer's name starts as Spark's does."""
+        with self._path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:
+            footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+            if (place := data.rfind(_ARROW, footer)) < 0:
+                raise Rerun("a file does not name its writer")
+            data[place : place + len(_ARROW)] = _STOKER

@@ -3,11 +3,12 @@ package org.apache.spark.sql.execution.stoker
 import java.io.IOException
 import java.net.{InetAddress, Socket}
 import java.util.concurrent.TimeUnit
+import java.util.logging.{Level, Logger}
 import javax.net.SocketFactory
 
 import com.fasterxml.jackson.databind.JsonNode
 import io.stoker.PlannerEntry
-import py4j.{CallbackClient, Gateway, Py4JException}
+import py4j.{CallbackClient, CallbackConnection, Gateway, Py4JException}
 
 import org.apache.spark.sql.execution.stoker.Json.Access
 
@@ -63,6 +64,10 @@ class Planner(python: String, userCode: JsonNode) {
 object Planner {
   val Loopback: InetAddress = InetAddress.getByName("127.0.0.1")
   private val TimeoutMillis = 60000
+
+  /** py4j would log every message, with its secrets and the query's literals. A logger lasts while it is held. */
+  private val silenced = Seq(classOf[CallbackClient], classOf[CallbackConnection]).map(c => Logger.getLogger(c.getName))
+  silenced.foreach(_.setLevel(Level.OFF))
 
   /** Without TCP_NODELAY each call waits 40 ms for an acknowledgement. */
   private object Sockets extends SocketFactory {

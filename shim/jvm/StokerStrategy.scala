@@ -7,6 +7,7 @@ import scala.util.control.NonFatal
 
 import com.fasterxml.jackson.databind.JsonNode
 
+import org.apache.spark.sql.SaveMode
 import org.apache.spark.sql.catalyst.plans.logical.{LogicalPlan, ReturnAnswer}
 import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.execution.{CacheManager, FileSourceScanExec, SparkPlan, SparkPlanner, SparkStrategy}
@@ -97,7 +98,7 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
     if (regions.isEmpty) stock
     else rebuilt(exported.plans.size - 1) match {
       case root @ DataWritingCommandExec(command: InsertIntoHadoopFsRelationCommand, _) =>
-        above(root, StokerCommandExec(root, command.mode))
+        above(root, StokerCommandExec(root, command.mode == SaveMode.Overwrite && !command.ifPartitionNotExists))
       case root => root
     }
   }

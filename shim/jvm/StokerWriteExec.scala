@@ -1,7 +1,6 @@
 package org.apache.spark.sql.execution.stoker
 
 import org.apache.spark.rdd.RDD
-import org.apache.spark.sql.SaveMode
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.Attribute
 import org.apache.spark.sql.connector.write.WriterCommitMessage
@@ -32,9 +31,9 @@ case class StokerWriteExec(child: SparkPlan) extends UnaryExecNode {
  * Stands above a command that writes files, and frees its regions' blocks at the end.
  *
  * An overwrite begins by deleting the old files. Stock Spark has run the query's shuffles by then, so a query that
- * fails in them leaves the old files whole. Regions therefore run first too.
+ * fails in those leaves the old files whole. Regions therefore run first too.
  */
-case class StokerCommandExec(child: SparkPlan, mode: SaveMode) extends UnaryExecNode {
+case class StokerCommandExec(child: SparkPlan, deletesFirst: Boolean) extends UnaryExecNode {
   override def output: Seq[Attribute] = child.output
   override protected def stringArgs: Iterator[Any] = Iterator.empty
   override protected def withNewChildInternal(other: SparkPlan): SparkPlan = copy(child = other)
@@ -48,7 +47,7 @@ case class StokerCommandExec(child: SparkPlan, mode: SaveMode) extends UnaryExec
     val natives = topRegions(child)
     natives.foreach(native => native.region.reserved = Some(new RegionRun(native)))
     try {
-      if (mode == SaveMode.Overwrite) natives.foreach(native => native.run().result.left.foreach(Rerun.shuffles(native, _)))
+      if (deletesFirst) natives.foreach(native => native.run().result.left.foreach(Rerun.shuffles(native, _)))
       child.executeCollect()
     } finally natives.foreach { native =>
       native.run().release()

@@ -66,9 +66,13 @@ object Tables {
       "metadataKeys" -> (metadataKeys(scan.requiredSchema) ++ metadataKeys(scan.schema)).distinct,
       // Keys with a dot are Hadoop's, and may hold credentials.
       "options" -> relation.options.toList.collect { case (key, value) if !key.contains(".") => key.toLowerCase -> value }.toMap,
+      "overrides" -> overrides(relation.options),
       "text" -> LineParser.of(scan).map(_.options),
       "delta" -> deltaFacts(relation.fileFormat))
   }
+
+  /** The options that take the place of a session's setting. */
+  def overrides(options: Map[String, String]): Seq[String] = options.keys.toList.filter(_.toLowerCase.startsWith("spark.sql."))
 
   /** By reflection, since Delta may not be on the class path. */
   private def deltaFacts(format: AnyRef): Option[JsonNode] = Try {

@@ -7,7 +7,7 @@ import org.apache.hadoop.fs.Path
 
 import org.apache.spark.sql.SaveMode
 import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSeq, FileSourceMetadataAttribute}
-import org.apache.spark.sql.catalyst.util.CaseInsensitiveMap
+import org.apache.spark.sql.catalyst.util.{CaseInsensitiveMap, DateTimeUtils}
 import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.datasources.InsertIntoHadoopFsRelationCommand
 import org.apache.spark.sql.execution.datasources.parquet.ParquetOptions
@@ -23,7 +23,9 @@ object Writes {
     val hadoop = plan.session.sessionState.newHadoopConfWithOptions(command.options)
     val settings = Seq.newBuilder[(String, String)]
     hadoop.getValByRegex("^(parquet\\.|zlib\\.compress\\.)").forEach((key, value) => settings += key -> value)
-    val most = CaseInsensitiveMap(command.options).get("maxRecordsPerFile")
+    val options = CaseInsensitiveMap(command.options)
+    val most = options.get("maxRecordsPerFile")
+    val zone = options.getOrElse("timeZone", plan.conf.sessionLocalTimeZone)
     Json.obj(
       "format" -> command.fileFormat.getClass.getName,
       "bucketed" -> command.bucketSpec.isDefined,
@@ -32,6 +34,8 @@ object Writes {
       "maxRecords" -> Try(most.fold(plan.conf.maxRecordsPerFile)(_.toLong)).toOption,
       "codec" -> Try(new ParquetOptions(command.options, plan.conf).compressionCodecClassName).toOption,
       "settings" -> settings.result().toMap,
+      "overrides" -> Tables.overrides(command.options),
+      "fixedZone" -> Try(DateTimeUtils.getZoneId(zone).getRules.isFixedOffset).getOrElse(false),
       "version" -> org.apache.spark.SPARK_VERSION_SHORT,
       "deletesInput" -> (command.mode == SaveMode.Overwrite && !command.dynamicPartitionOverwrite &&
         inputs.exists(input => holds(input, command.outputPath) || holds(command.outputPath, input))))

@@ -44,6 +44,8 @@ def _check(step: Translation) -> None:
         _check_delta(fields["delta"], fields["dataColumns"])
     elif fields["format"] not in (PARQUET, text_scans.CSV, text_scans.JSON):
         raise Unsupported(f"the file format {fields['format'].rpartition('.')[2]}")
+    if fields["overrides"]:
+        raise Unsupported(f"the option {fields['overrides'][0]}")
     for key in fields["metadataKeys"]:
         if key in _SPECIAL_COLUMNS:
             raise Unsupported(_SPECIAL_COLUMNS[key])

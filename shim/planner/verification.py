@@ -7,7 +7,7 @@ from stoker import __version__, settings
 from stoker.planner.context import Context
 from stoker.rewrite import codec
 from stoker.rewrite import plans as p
-from stoker.rewrite.expressions import Call
+from stoker.rewrite.expressions import AggregateCall, Call
 
 # Spark's own results vary with these, where rows tie or have no order.
 _ORDER_DEPENDENT = frozenset(
@@ -34,4 +34,7 @@ def subject(plan: p.Plan, context: Context) -> str:
     )
     if "Limit" in operators or any(call.name in _ORDER_DEPENDENT for call in calls):
         text += " The region picks among rows, so ties or a lack of order may be the cause."
+    sums = (call.function for call in nodes if isinstance(call, AggregateCall))
+    if any(function.type.is_floating for function in sums):
+        text += " It adds up floats, so their order may be the cause."
     return text

@@ -80,6 +80,8 @@ def _times(root: SparkNode, partitions: tuple[int, ...], context: Context) -> di
 def _check(fields: Json, root: SparkNode, context: Context) -> None:
     if fields["format"] != PARQUET:
         raise Unsupported(f"a write in the format {fields['format'].rpartition('.')[2]}")
+    if fields["overrides"]:
+        raise Unsupported(f"the option {fields['overrides'][0]}")
     if fields["bucketed"]:
         raise Unsupported("a bucketed write")
     if context.flag("spark.sql.parquet.writeLegacyFormat"):
@@ -91,6 +93,8 @@ def _check(fields: Json, root: SparkNode, context: Context) -> None:
     for type_ in (root.types[index] for index in fields["partitionColumns"]):
         if type_.is_floating or type_.is_nested or type_.kind == "binary":
             raise Unsupported(f"a partition column of type {type_}")
+        if type_.kind == "timestamp" and not fields["fixedZone"]:
+            raise Unsupported("a partition column of timestamps, in a zone where two of them can name one folder")
 
 
 def _is_layout(node: SparkNode) -> bool:

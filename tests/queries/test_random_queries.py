@@ -4,6 +4,7 @@ import os
 from collections import Counter
 
 import pytest
+from py4j.protocol import Py4JJavaError
 from pyspark.errors import ArithmeticException
 
 from tests.oracle import DISTRIBUTED, STOCK, answer, assert_same_rows, place
@@ -18,7 +19,7 @@ def check(spark, seeds):
         query, settings = RandomQuery(seed).query(), {"spark.sql.ansi.enabled": str(seed % 3 == 0).lower()}
         try:
             wanted = answer(spark, query, settings | STOCK)
-        except ArithmeticException:  # Spark's optimizer met it in a constant, so there is no plan.
+        except (ArithmeticException, Py4JJavaError):  # Spark's own optimizer failed, so there is no plan.
             continue
         got = answer(spark, query, settings | REDUCED | (DISTRIBUTED if seed % 2 else {}))
         where = place(got.report)

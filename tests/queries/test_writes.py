@@ -86,6 +86,31 @@ def test_nan_is_found_by_a_filter(spark, written):
     assert len(answer(spark, f"SELECT * FROM parquet.`{folder}` WHERE x > 100", STOCK).rows) == 1
 
 
+def test_floats_keep_their_bounds_until_a_nan_comes(spark, written):
+    query = "SELECT named_struct('x', IF(id = 4000, double('NaN'), id)) s, double(id) y FROM range(5000) ORDER BY id"
+    folder = written(query, lambda write: write.option("parquet.block.size", 8000))
+    groups = [pq.read_metadata(file).row_group(0) for file in files_in(folder)]
+    assert [[group.column(leaf).is_stats_set for leaf in (0, 1)] for group in groups] == [[True, True], [False, True]]
+
+
+def test_int96_is_not_taken_for_impalas(spark, written):
+    impala = {"spark.sql.parquet.int96TimestampConversion": "true", "spark.sql.session.timeZone": "Asia/Tokyo"}
+    folder = written("SELECT ts FROM v")
+    shifted = answer(spark, f"SELECT unix_micros(ts) FROM parquet.`{folder}`", STOCK | impala)
+    assert_same_rows(answer(spark, "SELECT unix_micros(ts) FROM v").rows, shifted.rows)
+
+
+def test_values_that_share_a_folder(spark, tmp_path):
+    frame = spark.sql("SELECT id, array(NULL, '', '__HIVE_DEFAULT_PARTITION__')[id % 3] s FROM v")
+    frame.write.partitionBy("s").parquet(str(tmp_path / "out"))
+    assert place(stoker.report(frame)) == "native"
+    assert [pq.read_metadata(file).num_rows for file in files_in(tmp_path)] == [12]
+
+
+def test_timestamp_partitions_in_a_regional_zone_are_left_to_spark(written):
+    written("SELECT id, ts FROM v", lambda write: write.partitionBy("ts").option("timeZone", "Europe/Rome"), "mixed")
+
+
 @pytest.mark.parametrize("columns", [["s"], ["b", "g"], ["d", "n"], ["ts"]], ids=str)
 def test_partition_by(written, columns):
     query = "SELECT id, IF(id = 1, 'a/b=c%', s) s, b, g, d, n, ts FROM v"
@@ -147,8 +172,9 @@ def test_compression_level(written):
     assert size(19) != size(1)
 
 
-def test_unknown_parquet_setting_is_left_to_spark(written):
-    written("SELECT id FROM v", lambda write: write.option("parquet.bloom.filter.enabled", "true"), "mixed")
+@pytest.mark.parametrize("option", ["parquet.bloom.filter.enabled", "spark.sql.parquet.writeLegacyFormat"])
+def test_other_options_are_left_to_spark(written, option):
+    written("SELECT id FROM v", lambda write: write.option(option, "true"), "mixed")
 
 
 def test_save_modes(spark, tmp_path):

@@ -132,7 +132,7 @@ def test_stopping_spark_ends_both_and_removes_the_folder(spark):
 
 def test_worker_that_keeps_dying_is_given_up_on_with_one_warning(tmp_path):
     spark = tables.register(sessions.session(**{"spark.app.name": "dying"}))
-    with sessions.warnings_in(spark, tmp_path / "log"):
+    with sessions.logging_to(spark, tmp_path / "log"):
         for _ in range(5):
             compare(spark, TOTALS)
             (worker,) = started(WORKER)

@@ -1,0 +1,29 @@
+"""Each suite here needs a JVM of its own, started with more jars, and some need another Spark."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests import spark_versions
+from tests.integration.object_store import hadoop_aws
+
+pytestmark = pytest.mark.long
+TABLE_FORMATS = "io.delta:delta-spark_2.12:3.3.2,org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:1.12.0"
+
+
+def run_suite(name, packages, environment):
+    launch = {"PYSPARK_SUBMIT_ARGS": f"--packages {packages} pyspark-shell"}
+    command = [sys.executable, "-m", "pytest", "--tb=short", Path(__file__).with_name(name)]
+    done = subprocess.run(command, env=environment | launch, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-8000:]
+
+
+def test_s3():
+    run_suite("s3_suite.py", hadoop_aws(), os.environ)
+
+
+def test_delta_and_iceberg():
+    run_suite("table_formats_suite.py", TABLE_FORMATS, spark_versions.environment("3.5"))

@@ -1,0 +1,69 @@
+"""What others on the machine, and readers of logs and reports, can get at."""
+
+import re
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from tests import sessions
+from tests.oracle import answer, compare, configured, place
+from tests.queries import tables
+from tests.system.processes import WORKER, started, wait_until
+
+
+def test_a_tasks_file_server_needs_its_secret_and_ends_with_the_task(spark, tmp_path):
+    (tmp_path / "a.csv").write_text("1\n")
+    compare(spark, lambda: spark.read.csv(str(tmp_path), "id long"))
+    (worker,) = started(WORKER)
+
+    def listening():
+        return {link.laddr for link in worker.parent().net_connections() if link.status == psutil.CONN_LISTEN}
+
+    before = listening()
+    frame = spark.read.csv(str(tmp_path), "id long").crossJoin(spark.range(10**12).toDF("n")).where("n % 7 = id")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(frame.count)
+        try:
+            ((host, port),) = wait_until(lambda: listening() - before)
+            assert host.endswith("127.0.0.1")
+            request, reply = b'{"ask": "parse", "table": 0}', b""
+            with socket.create_connection(("127.0.0.1", port), timeout=30) as link, suppress(ConnectionResetError):
+                link.sendall(b"0" * 64 + len(request).to_bytes(4, "big") + request + b"\0\0\0\2" + b"1\n")
+                reply = link.recv(100)
+            assert reply == b""
+        finally:
+            spark.sparkContext.cancelAllJobs()
+    wait_until(lambda: listening() == before)
+
+
+def test_redaction_applies_to_plans_and_reports(spark, capsys):
+    query = "SELECT count(*) FROM t WHERE s <> 'token-123'"
+    with configured(tables.register(spark), {"spark.sql.redaction.string.regex": "token-[0-9]+"}):
+        report = str(compare(spark, query))
+        for mode in ("simple", "formatted"):
+            spark.sql(query).explain(mode)
+    for text in (report, capsys.readouterr().out):
+        assert "(redacted)" in text
+        assert "token-123" not in text
+
+
+def test_log_holds_no_literal_and_no_secret(tmp_path):
+    spark = tables.register(sessions.session(**{"spark.app.name": "a planner that is not yet connected"}))
+    with sessions.logging_to(spark, tmp_path / "log", "info"):
+        assert place(answer(spark, "SELECT count_if(s <> 'token-123') FROM t").report) == "native"
+    log = (tmp_path / "log").read_text()
+    assert "FragmentRDD" in log
+    assert not re.search("token-123|[0-9a-f]{60}", log)
+
+
+def test_nothing_is_in_the_clear_under_io_encryption():
+    spark = sessions.session(**{"spark.io.encryption.enabled": "true", "spark.shuffle.compress": "false"})
+    query = "SELECT concat('in the clear ', id % 50), count(*) FROM range(1000) GROUP BY 1"
+    assert "in the clear" in compare(spark, query, "spark").reasons[0]
+    shuffled = list(Path(sessions.SCRATCH).rglob("shuffle_*.data"))
+    assert shuffled
+    assert not any(b"in the clear" in path.read_bytes() for path in shuffled)
+    assert not [path for folder in Path(sessions.SCRATCH).rglob("stoker-[0-9]*") for path in folder.iterdir()]
