@@ -9,9 +9,9 @@ import io
 import json
 import socket
 import struct
-import threading
 from pathlib import Path
-from typing import Self
+from types import SimpleNamespace
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -104,11 +104,11 @@ def _number(stream: io.BufferedRWPair) -> int:
 
 
 class RemoteFile(io.RawIOBase):
-    """Each thread has a position of its own. `tail` is the end of the file, if that has been read before."""
+    """`tail` is the end of the file, if that has been read before."""
 
     def __init__(self, sources: Sources, file: Split, tail: bytes = b"") -> None:
         self._sources, self._file, self._tail = sources, file, tail
-        self._local = threading.local()
+        self._reader: Any = SimpleNamespace()
 
     def readable(self) -> bool:
         return True
@@ -117,10 +117,10 @@ class RemoteFile(io.RawIOBase):
         return True
 
     def tell(self) -> int:
-        return getattr(self._local, "position", 0)
+        return getattr(self._reader, "position", 0)
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
-        self._local.position = offset + (0, self.tell(), self._file.size)[whence]
+        self._reader.position = offset + (0, self.tell(), self._file.size)[whence]
         return self.tell()
 
     def read(self, size: int = -1, /) -> bytes:

@@ -2,6 +2,7 @@
 
 import datetime
 import itertools
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +11,14 @@ from fsspec import AbstractFileSystem
 
 from stoker.native.sources import RemoteFile, Sources
 from stoker.rewrite.fragments import Split
+
+
+class _Handle(RemoteFile):
+    """DuckDB's threads share a handle, and each seeks before it reads. So each has a position of its own."""
+
+    def __init__(self, sources: Sources, file: Split, tail: bytes) -> None:
+        super().__init__(sources, file, tail)
+        self._reader = threading.local()
 
 
 class RemoteFiles(AbstractFileSystem):  # type: ignore[misc]
@@ -47,4 +56,4 @@ class RemoteFiles(AbstractFileSystem):  # type: ignore[misc]
         return datetime.datetime.fromtimestamp(0, datetime.UTC)
 
     def _open(self, path: str, **_: Any) -> RemoteFile:
-        return RemoteFile(*self._lent[path])
+        return _Handle(*self._lent[path])

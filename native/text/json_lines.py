@@ -20,7 +20,7 @@ from stoker.rewrite.types import Type
 _TIMES = ("date", "timestamp", "timestamp_ntz")
 # DuckDB and Arrow take trailing commas, and more spellings of NaN and infinity. Spark's versions differ on minus zero.
 _DOUBTFUL = r"[:,\[][ \t]*(?:-?(?i:nan|inf)[a-zA-Z]*[ \t]*[,\]}]|-0[^.])|,[ \t]*[\]}]"
-_DOUBTFUL_DECIMAL = r'|[:,\[][ \t]*"?[-+]?[0-9.]+[eE][-+]?[0-9]|[0-9]{38}'
+_DOUBTFUL_DECIMAL = r'|[:,\[][ \t]*"?[-+]?[0-9.]+[eE][-+]*[0-9]|[0-9]{38}'
 # Spark's parser limits the depth of nesting, and the length of numbers and names.
 _LIMIT = 1000
 _LONGEST_LINE = 40_000

@@ -25,6 +25,7 @@ _MOST_LINE_BYTES = 16 << 20
 # A file is not cut before this, so that its header is in its first split.
 _FIRST_CUT = 4 << 10
 _BREAK = re.compile(rb"[\r\n]")
+_GZIP_MAGIC = b"\x1f\x8b"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -44,6 +45,9 @@ def _pieces(file: pa.NativeFile, split: Split) -> Iterator[tuple[bool, bytes]]:
     if split.path.endswith(OTHER_CODECS):
         raise Rerun("a text file has a compression that only Spark reads")
     if codec := next((codec for suffix, codec in CODECS.items() if split.path.endswith(suffix)), None):
+        if codec == "gzip" and file.read(len(_GZIP_MAGIC)) != _GZIP_MAGIC:  # Arrow would take zlib's format too.
+            raise Rerun("a file is not in the gzip format")
+        file.seek(0)
         stream, first = pa.CompressedInputStream(file, codec), True
         while not split.start and (data := stream.read(_CHUNK_BYTES)):
             yield first, data
@@ -61,6 +65,8 @@ def chunks(file: pa.NativeFile, split: Split) -> Iterator[tuple[bool, bytes]]:
     for first, data in _pieces(file, split):
         begins |= first
         data = data.removeprefix(_BYTE_ORDER_MARK) if first else data
+        if first and data.startswith(_BYTE_ORDER_MARK):
+            raise Rerun("a text file begins with two byte-order marks")
         if b"\0" in data:
             raise Rerun("a text file holds a NUL byte, as UTF-16 does")
         if cut := data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1:

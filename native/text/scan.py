@@ -14,10 +14,13 @@ from stoker.native.failures import Rerun
 from stoker.native.sources import Sources
 from stoker.native.text import csv_lines, json_lines
 from stoker.native.text.lines import Lines, chunks
+from stoker.rewrite.estimates import width
 from stoker.rewrite.formats import Csv
 from stoker.rewrite.fragments import Split
 from stoker.rewrite.plans import Scan
 from stoker.rewrite.types import INTEGER
+
+_MOST_BATCH_BYTES = 8 << 20
 
 
 def _records(scan: Scan, begins_file: bool, data: bytes) -> Lines:
@@ -32,11 +35,9 @@ def _records(scan: Scan, begins_file: bool, data: bytes) -> Lines:
     return lines
 
 
-def _batch(scan: Scan, sources: Sources, file: Split, begins_file: bool, data: bytes) -> tuple[pa.Table, int]:
-    """The chunk's rows, and the number of lines that Spark parsed."""
+def _batch(scan: Scan, sources: Sources, file: Split, lines: Lines) -> tuple[pa.Table, int]:
+    """The lines' rows, and the number of lines that Spark parsed."""
     schema = arrow_schema(scan.types)
-    if not len(lines := _records(scan, begins_file, data)):
-        return schema.empty_table(), 0
     columns = [column for column in scan.fields if column.partition is None]
     if isinstance(scan.text, Csv):
         arrays, numbers, odd = csv_lines.parse(lines, scan.text, columns)
@@ -59,7 +60,9 @@ def _batch(scan: Scan, sources: Sources, file: Split, begins_file: bool, data: b
     return pa.Table.from_arrays(arrays or [pa.nulls(len(numbers), pa.bool_())], schema=schema), len(odd_numbers)
 
 
-def _chunks(scan: Scan, bindings: Bindings) -> Iterator[tuple[Split, bool, bytes]]:
+def _chunks(scan: Scan, bindings: Bindings) -> Iterator[tuple[Split, Lines]]:
+    """Short lines under a wide schema would otherwise make far more values than they have bytes."""
+    step = max(1, _MOST_BATCH_BYTES // max(1, sum(map(width, scan.types))))
     for split in bindings.files[scan.source]:
         try:
             bindings.sources.version(split)
@@ -67,7 +70,8 @@ def _chunks(scan: Scan, bindings: Bindings) -> Iterator[tuple[Split, bool, bytes
                 checksums.check(split, side, [(split.start, split.end)])
             with bindings.sources.open(split) as file:
                 for begins_file, data in chunks(file, split):
-                    yield split, begins_file, data
+                    lines = _records(scan, begins_file, data)
+                    yield from ((split, lines.where(slice(at, at + step))) for at in range(0, len(lines), step))
         except (OSError, pa.ArrowException) as error:
             raise Rerun(f"a file is gone or damaged ({type(error).__name__})") from error
         bindings.work["bytesRead"] += split.end - split.start

@@ -19,6 +19,7 @@ _DAY = r"(?P<y>[0-9]{4})-(?P<M>[0-9]{2})-(?P<d>[0-9]{2})"
 _CLOCK = r"[ T](?P<H>[0-9]{2}):(?P<m>[0-9]{2}):(?P<s>[0-9]{2})(?:\.(?P<S>[0-9]{1,6}))?"
 _OFFSET = r"(?P<X>Z|[+-](?:0[0-9]|1[0-7]):[0-5][0-9])"
 _DEFAULTS = {"date": _DAY, "timestamp": f"{_DAY}(?:{_CLOCK}{_OFFSET}?)?", "timestamp_ntz": f"{_DAY}(?:{_CLOCK})?"}
+_FRACTIONS = ["S" * digits for digits in range(1, 7)]
 _DAY_SECONDS = 86_400
 # The bridge lists a zone's changes from 1900 to 2100.
 _ZONED_YEARS = (1901, 2098)
@@ -33,8 +34,8 @@ def pattern_for(kind: str, pattern: str | None) -> str:
     parts = []
     for token, before, after in zip(tokens, ["", *tokens], [*tokens[1:], ""], strict=False):
         alone = not before.isalpha() and not after.isalpha()
-        if token in ("yyyy", "MM", "dd", "HH", "mm", "ss") or (token == "S" * len(token) and len(token) <= 6):
-            least = 1 if token[0] == "S" and not before.isalpha() and after in ("", "XXX") else len(token)
+        if token in ("yyyy", "MM", "dd", "HH", "mm", "ss") or (token in _FRACTIONS and not before.isalpha()):
+            least = 1 if token in _FRACTIONS and after in ("", "XXX") else len(token)
             parts.append(f"(?P<{token[0]}>[0-9]{{{least},{len(token)}}})")
         elif token in ("M", "d", "H") and alone:
             parts.append(f"(?P<{token}>[0-9]{{1,2}})")

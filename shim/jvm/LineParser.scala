@@ -83,6 +83,7 @@ private class CsvLines(csv: CSVOptions, all: StructType, required: StructType, f
     val corrupt = csv.columnNameOfCorruptRecord
     val pushed = filters.filterNot(_.references.contains(corrupt))
     val parser = new UnivocityParser(without(corrupt, all), without(corrupt, required), csv, pushed)
+    parser.tokenizer.parseLine("0") // It starts to skip columns after its first line, and that can change a value.
     val safe = new FailureSafeParser[String](line => parser.parse(line).toList, csv.parseMode, required, corrupt)
     line => safe.parse(new String(line, UTF_8))
   }

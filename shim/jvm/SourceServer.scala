@@ -33,11 +33,11 @@ class SourceServer(sources: Int => Source) extends AutoCloseable {
   private val statuses = new ConcurrentHashMap[(Int, String), FileStatus]
 
   inBackground {
-    while (true) {
+    try while (true) {
       val socket = server.accept()
       sockets.add(socket)
       inBackground(try new Connection(socket).serve() finally { socket.close(); sockets.remove(socket) })
-    }
+    } finally server.close()
   }
 
   def endpoint: JsonNode = Json(Seq[Any](server.getLocalPort, secret))
@@ -77,7 +77,7 @@ class SourceServer(sources: Int => Source) extends AutoCloseable {
       val (count, parts) =
         try Some(respond(request, body)).map(parts => parts.size -> parts).get
         catch {
-          case NonFatal(error) =>
+          case error @ (NonFatal(_) | _: LinkageError | _: StackOverflowError) =>
             val cause = if (error.isInstanceOf[ExecutionException]) error.getCause else error
             -1 -> Seq(cause.getClass.getSimpleName.getBytes(UTF_8))
         }

@@ -17,6 +17,8 @@ import org.apache.spark.util.SerializableConfiguration
 
 /** What the planner learns about a file scan. */
 object Tables {
+  private val LineLimit = "mapreduce.input.linerecordreader.line.maxlength"
+
   def needsSubquery(filter: Expression): Boolean = filter.exists(_.isInstanceOf[PlanExpression[_]])
 
   private def staticFilters(scan: FileSourceScanExec) = scan.partitionFilters.filterNot(needsSubquery)
@@ -55,6 +57,8 @@ object Tables {
     val relation = scan.relation
     val files = Some(relation.location).collect { case _: PartitioningAwareFileIndex => list(scan).flatMap(_.files) }
     val largest = files.filter(_.nonEmpty).map(_.maxBy(_.getLen))
+    val text = LineParser.of(scan).map(_.options)
+    def hadoop = scan.session.sessionState.newHadoopConfWithOptions(relation.options)
     Json.obj(
       "format" -> relation.fileFormat.getClass.getName,
       "label" -> scan.tableIdentifier.map(_.table).orElse(relation.location.rootPaths.headOption.map(_.getName)),
@@ -66,8 +70,8 @@ object Tables {
       "metadataKeys" -> (metadataKeys(scan.requiredSchema) ++ metadataKeys(scan.schema)).distinct,
       // Keys with a dot are Hadoop's, and may hold credentials.
       "options" -> relation.options.toList.collect { case (key, value) if !key.contains(".") => key.toLowerCase -> value }.toMap,
-      "overrides" -> overrides(relation.options),
-      "text" -> LineParser.of(scan).map(_.options),
+      "overrides" -> (overrides(relation.options) ++ text.flatMap(_ => Some(LineLimit).filter(hadoop.get(_) != null))),
+      "text" -> text,
       "delta" -> deltaFacts(relation.fileFormat))
   }
 

@@ -59,6 +59,8 @@ def _csv(fields: Json, columns: Sequence[ScanColumn], times: Times) -> Csv:
     marks = [separator, quote, escape, comment or "#"]
     if any(len(mark) != 1 or not mark.isascii() or mark in "\r\n" for mark in marks) or separator in (quote, escape):
         raise Unsupported("a separator, quote, escape or comment that is not one ASCII character")
+    if escape == "\0" != quote:
+        raise Unsupported("CSV with quotes and no escape")
     if not options["prunes"] or (any(options["trims"]) and separator == " "):
         raise Unsupported("CSV without column pruning, or with blanks that are both trimmed and separators")
     if any(column.type.kind == "binary" for column in columns):

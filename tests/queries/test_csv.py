@@ -123,12 +123,20 @@ def test_compressed_partitioned_and_split(spark, tmp_path):
         ({"multiLine": True}, "multiline"),
         ({"encoding": "ISO-8859-1"}, "encoding"),
         ({"dateFormat": "d MMM yyyy"}, "format"),
+        ({"escape": ""}, "no escape"),
+        ({"mapreduce.input.linerecordreader.line.maxlength": 33}, "maxlength"),
     ],
 )
 def test_other_options_let_spark_read(spark, path, options, reason):
     path.write_text(PLAIN)
     report = compare(spark, lambda: reader(spark, path, **options)().groupBy("name").agg({"day": "max"}), "mixed")
     assert any(reason in text for text in report.reasons)
+
+
+def test_short_lines_under_a_wide_schema(spark, path):
+    path.write_text("id\n" + "".join(f"{n}\n" for n in range(12_000)))
+    table = reader(spark, path, ", ".join(f"c{n} string" for n in range(90)))
+    compare(spark, lambda: table().selectExpr("count(DISTINCT c0)", "max(concat_ws('', *))"))
 
 
 def test_utf_16_is_left_to_spark(spark, path):

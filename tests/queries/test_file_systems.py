@@ -41,6 +41,12 @@ def test_text(spark, mount, tmp_path):
     compare(spark, lambda: spark.read.csv(mount, "n int, s string").groupBy().sum(), variants=({}, DISTRIBUTED))
 
 
+def test_one_task_reads_a_long_text_file_on_several_threads(spark, mount, tmp_path):
+    (tmp_path / "a.csv").write_text("".join(f"{n},{'x' * 200}\n" for n in range(80_000)))
+    got = answer(spark, lambda: spark.read.csv(mount, "n long").selectExpr("count(n)", "sum(n)"))
+    assert (got.rows[0][:], place(got.report)) == ((80_000, sum(range(80_000))), "native")
+
+
 def test_replaced_and_vanished_files(spark, mount, tmp_path):
     for value in (1, 2):
         pq.write_table(pa.table({"a": [value]}), tmp_path / "data.parquet")
