@@ -12,7 +12,7 @@ from stoker.rewrite.fragments import WorkerOptions
 MIB = 1 << 20
 # Python, its libraries, and the Arrow buffers of tasks in flight are outside the engine's accounts.
 _OUTSIDE_ENGINE = 192 * MIB
-_ENGINE_SHARE = 0.8
+_ENGINE_SHARE = 0.85
 _LEAST_ENGINE_MEMORY = 64 * MIB
 _JVM_BEYOND_HEAP = 384 * MIB
 _CGROUP_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))

@@ -1,5 +1,7 @@
 package org.apache.spark.sql.execution.stoker
 
+import scala.collection.immutable.ListMap
+
 import org.apache.spark.SparkContext
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
@@ -40,9 +42,8 @@ case class StokerExec(
     ordering = Nil,
     children = children.map(_.canonicalized))
 
-  override lazy val metrics: Map[String, SQLMetric] = StokerExec.Metrics.map { case (key, create, title) =>
-    key -> create(sparkContext, title)
-  }.toMap
+  override lazy val metrics: Map[String, SQLMetric] =
+    ListMap(StokerExec.Metrics.map { case (key, create, title) => key -> create(sparkContext, title) }: _*)
 
   def run(): RegionRun = region.reserved.getOrElse(new RegionRun(this))
 

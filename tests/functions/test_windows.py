@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import cycle, islice
 
 import pyarrow.parquet as pq
@@ -76,13 +77,13 @@ GROUPS = [
         "ranges",
         ranges("j", "2", DIRECTIONS)
         + ranges("c", "1")
-        + ranges("c", "INTERVAL 2 DAYS", ["DESC"])
         + ranges("n", "1.49")
         + ranges("d", "0.6", ["DESC"])
         + ranges("f", "1.6")
         + ranges("p", "INTERVAL 1 HOUR")
         + ranges("q", "INTERVAL 1 DAY"),
     ),
+    replace(group("ranges of days", ranges("c", "INTERVAL 2 DAYS", ["DESC"])), since=(4, 0)),
 ]
 
 

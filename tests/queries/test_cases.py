@@ -1,12 +1,13 @@
-"""The places where DuckDB is known to differ from Spark. `where` in each case is where it runs on Spark 4.3."""
+"""The places where DuckDB is known to differ from Spark. `where` and `raises` are for Spark 4.3."""
 
 import tomllib
 from pathlib import Path
 
 import pytest
+from pyspark.errors import AnalysisException
 
 from tests import sessions
-from tests.oracle import DISTRIBUTED, FORCE_RERUN, STOCK, compare, configured
+from tests.oracle import DISTRIBUTED, FORCE_RERUN, STOCK, answer, compare, configured, place
 from tests.queries import tables
 
 CASES = tomllib.loads((Path(__file__).parent / "cases.toml").read_text("utf-8"))["case"]
@@ -17,18 +18,24 @@ def marked(case):
     return pytest.param(case, id=case["name"], marks=[] if case["kind"] in QUICK else [pytest.mark.long])
 
 
-@pytest.mark.parametrize("case", map(marked, CASES))
+@pytest.mark.parametrize("case", list(map(marked, CASES)))
 def test_case(spark, tmp_path, case):
-    if not spark.version.startswith("4.3"):
-        pytest.skip("the error conditions are those of Spark 4.3")
     with configured(spark, case.get("conf", {})):
         try:
             with configured(spark, STOCK):
                 for statement in ("CREATE DATABASE cases", "USE cases", *case["setup"]):
                     spark.sql(statement.replace("{dir}", str(tmp_path)))
             query, where = case["query"].replace("{dir}", str(tmp_path)), case.get("where", "native")
+            raises = case.get("raises")
+            if not spark.version.startswith("4.3"):  # Its own semantics count, and may fail another set of cases.
+                raises = answer(spark, query, STOCK).error
+                where = where if bool(raises) == ("raises" in case) else place(answer(spark, query).report)
             variants = ({}, DISTRIBUTED, FORCE_RERUN)
-            compare(spark, query, where, case.get("ordered", False), raises=case.get("raises"), variants=variants)
+            compare(spark, query, where, case.get("ordered", False), raises=raises, variants=variants)
+        except AnalysisException:
+            if spark.version.startswith("4.3"):
+                raise
+            pytest.skip("newer than this Spark")
         finally:
             spark.sql("USE default")
             spark.sql("DROP DATABASE IF EXISTS cases CASCADE")

@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from tests.oracle import DISTRIBUTED, STOCK, answer, compare
+from tests.oracle import DISTRIBUTED, STOCK, answer, compare, configured
 
 SCHEMA = "id int, name string, price decimal(7,2), weight double, day date, ok boolean"
 ROWS = [
@@ -42,6 +42,13 @@ def path(tmp_path):
     return tmp_path / "data.csv"
 
 
+@pytest.fixture
+def corrected(spark):
+    """By default Spark 3.5 fails on a date that only its old parser reads."""
+    with configured(spark, {"spark.sql.legacy.timeParserPolicy": "CORRECTED"}):
+        yield
+
+
 @pytest.mark.parametrize("form", SAVED)
 def test_common_forms_need_no_help_from_spark(spark, path, form):
     path.write_bytes(SAVED[form].encode())
@@ -49,6 +56,7 @@ def test_common_forms_need_no_help_from_spark(spark, path, form):
 
 
 @pytest.mark.parametrize("mode", ["PERMISSIVE", "DROPMALFORMED"])
+@pytest.mark.usefixtures("corrected")
 def test_odd_lines_keep_their_places(spark, path, mode):
     odd = [
         '5,"say ""hi""",1,1,2020-1-1,yes',
@@ -88,6 +96,7 @@ def test_failfast_gives_sparks_error(spark, path):
         ("yyyyMMdd'T'HHmmss.SSSXXX", ["20240310T023000.120+01:00", "20240310T023000.1Z"]),
     ],
 )
+@pytest.mark.usefixtures("corrected")
 def test_timestamps(spark, path, zone, pattern, texts):
     options = {"header": False, "timeZone": zone} | ({"timestampFormat": pattern} if pattern else {})
     path.write_text("\n".join(texts))
@@ -96,11 +105,7 @@ def test_timestamps(spark, path, zone, pattern, texts):
         "\n".join(text.replace(old, new) for text in texts for old, new in ("23", "39", ("20", "18"), "0 "))
     )
     query = reader(spark, path, "ts timestamp", **options)
-    compare(
-        spark,
-        lambda: query().selectExpr("unix_micros(ts)"),
-        settings={"spark.sql.legacy.timeParserPolicy": "CORRECTED"},
-    )
+    compare(spark, lambda: query().selectExpr("unix_micros(ts)"))
 
 
 def test_compressed_partitioned_and_split(spark, tmp_path):

@@ -46,6 +46,8 @@ def read(spark, path, schema=None):
 
 @pytest.mark.parametrize("writer", WRITERS)
 def test_writer(spark, tmp_path, writer):
+    if writer == "duckdb" and spark.version < "4":
+        pytest.skip("this Spark cannot read the file itself")
     WRITERS[writer](tmp_path / "data.parquet")
     compare(spark, read(spark, tmp_path), ordered=True)
 

@@ -1,7 +1,6 @@
 """Executors in processes of their own."""
 
 import os
-import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -13,7 +12,8 @@ import pytest
 import stoker
 from stoker.installation import find_spark
 from tests import sessions
-from tests.oracle import DISTRIBUTED, FORCE_RERUN, STOCK, answer, assert_same, compare, configured
+from tests.integration.object_store import free_ports
+from tests.oracle import DISTRIBUTED, FORCE_RERUN, STOCK, answer, assert_same, compare, configured, place
 from tests.queries import tables
 from tests.queries.test_operators import ORDERED, UNORDERED
 from tests.system.processes import EXECUTOR, WORKER, is_gone, started, wait_until
@@ -34,9 +34,15 @@ def check_operators(spark):
     compare(spark, ORDERED["sort"], ordered=True, variants=({}, DISTRIBUTED, FORCE_RERUN))
 
 
-def test_local_cluster():
+def test_local_cluster(tmp_path):
     spark = sessions.session(**LOCAL_CLUSTER)
     check_operators(spark)
+    (tmp_path / "a.csv").write_text("".join(f"{n},x\n" for n in range(9000)) + "odd,y\n")
+    frame = spark.read.csv(str(tmp_path / "a.csv"), "n int, s string")
+    with configured(spark, DISTRIBUTED):
+        frame.write.partitionBy("s").parquet(str(tmp_path / "out"))
+    assert place(stoker.report(frame)) == "native"
+    assert spark.read.parquet(str(tmp_path / "out")).selectExpr("count(*)", "count(n)").first()[:] == (9001, 9000)
     workers = started(WORKER)
     assert len(workers) == 2
     sessions.stop()
@@ -65,8 +71,33 @@ def test_executor_killed_in_mid_query_changes_no_answer():
         assert_same(wanted, got.result(), ordered=True)
 
 
+def write(spark, folder):
+    with configured(spark, MANY_TASKS):
+        frame = spark.range(6_000_000).selectExpr("id", "id % 20 AS part")
+        frame.write.partitionBy("part").parquet(str(folder))
+    return stoker.report(frame)
+
+
+def check_written(spark, folder, report):
+    assert place(report) == "native"
+    (totals,) = answer(spark, f"SELECT count(*), sum(id) FROM parquet.`{folder}`", STOCK).rows
+    assert totals[:] == (6_000_000, sum(range(6_000_000)))
+    assert [path.name for path in folder.rglob("_*")] == ["_SUCCESS"]
+
+
 @pytest.mark.long
-def test_speculative_tasks_change_no_answer():
+def test_executor_killed_in_mid_write_leaves_no_partial_or_repeated_file(tmp_path):
+    spark, folder = sessions.session(**LOCAL_CLUSTER), tmp_path / "out"
+    with ThreadPoolExecutor() as pool:
+        report = pool.submit(write, spark, folder)
+        wait_until(lambda: any(files for _, _, files in os.walk(folder)))
+        started(EXECUTOR)[0].kill()
+        assert not report.done()
+        check_written(spark, folder, report.result())
+
+
+@pytest.mark.long
+def test_speculative_tasks_change_no_answer(tmp_path):
     eager = {
         "multiplier": "0",
         "quantile": "0.1",
@@ -77,11 +108,7 @@ def test_speculative_tasks_change_no_answer():
     settings = {f"spark.speculation.{key}": value for key, value in eager.items()}
     spark = sessions.session(**LOCAL_CLUSTER, **settings, **{"spark.speculation": "true"})
     compare(spark, SEVERAL_STAGES, ordered=True, variants=(MANY_TASKS,))
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    check_written(spark, tmp_path / "out", write(spark, tmp_path / "out"))
 
 
 def is_listening(process, port):
@@ -92,7 +119,7 @@ def is_listening(process, port):
 def test_standalone_master_with_two_workers_and_a_shuffle_service(tmp_path):
     """Executors come and go, and the blocks of those that have gone are served by the first worker's service."""
     sessions.stop()
-    port, service, home = free_port(), free_port(), find_spark().home
+    port, service, home = free_ports(1)[0], free_ports(1)[0], find_spark().home
     environment = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_HOME": str(home), "SPARK_DAEMON_MEMORY": "512m"}
     with ExitStack() as stack:
 

@@ -13,9 +13,7 @@ def _double(call: Call, value: str) -> str:
 
 
 def _between(call: Call, low: str, high: str, place: str) -> str:
-    """Spark's interpolation, at a fractional place among the sorted values. Its rounding changed after 4.1."""
-    if (4, 1) < call.session.spark < (4, 3):
-        raise unsupported(call, "on this version of Spark")
+    """Spark's interpolation, at a fractional place among the sorted values. Its rounding changed in 4.3."""
     a, b = _double(call, "low"), _double(call, "high")
     if call.session.spark >= (4, 3):
         mixed = f"{a} + (spot - floor(spot)) * ({b} - {a})"
