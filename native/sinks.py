@@ -79,7 +79,7 @@ def gathered(batches: Iterable[pa.RecordBatch], size: Callable[[], int]) -> Iter
         pending.append(batch)
         held += batch.nbytes
         if held >= size():
-            yield pa.concat_batches(pending)
+            yield pa.concat_batches(pending) if len(pending) > 1 else batch
             pending, held = [], 0
     if pending:
         yield pa.concat_batches(pending)

@@ -20,6 +20,7 @@ from stoker.native.user_functions import UserCode, functions_of
 from stoker.rewrite import plans as p
 
 _BATCH_ROWS = 32_768
+_MOST_BUFFERED_BYTES_PER_THREAD = 128 << 20
 _REASONS = {
     "Out of Range": "a value is out of range",
     "Conversion": "a value does not fit its type",
@@ -46,6 +47,8 @@ def _rerun_for(error: Exception) -> Rerun:
 class DuckDB:
     def __init__(self, limits: Limits, user_code: UserCode | None = None) -> None:
         self._limits = limits
+        # A thread that is ahead of the one before it must hold its rows, or wait. A row group's worth keeps it going.
+        self._buffer = min(_MOST_BUFFERED_BYTES_PER_THREAD * limits.threads, limits.memory // 16)
         user_code = user_code or UserCode()
         self._database = user_code.connect(
             threads=limits.threads,
@@ -82,7 +85,7 @@ class DuckDB:
                     cursor.register(f"input{slot}", table)
                 if not all(file.is_local for files in bindings.files.values() for file in files):
                     cursor.execute("SET SESSION parquet_metadata_cache = false")  # Their names do not come again.
-                cursor.execute("SET enable_profiling = 'no_output'")
+                cursor.execute(f"SET enable_profiling = 'no_output'; SET max_streaming_buffer_size = '{self._buffer}B'")
                 yield from cursor.sql(query).to_arrow_reader(_BATCH_ROWS)
                 add_profile(cursor.get_profiling_information(), bindings.work)
             except (duckdb.Error, pa.ArrowException, OSError) as error:

@@ -19,8 +19,8 @@ Flags: TypeAlias = npt.NDArray[np.bool_]
 # By a file's suffix, as in Hadoop.
 CODECS = {".gz": "gzip", ".bz2": "bz2"}
 OTHER_CODECS = (".deflate", ".gzip", ".lz4", ".snappy", ".zst", ".zstd", ".lzo", ".lzo_deflate")
-# Small enough for a core's cache.
-_CHUNK_BYTES = 1 << 20
+# Smaller chunks spend their time in Python, and larger ones outside the caches.
+_CHUNK_BYTES = 2 << 20
 _MOST_LINE_BYTES = 16 << 20
 # A file is not cut before this, so that its header is in its first split.
 _FIRST_CUT = 4 << 10
@@ -116,6 +116,15 @@ class Lines:
 
     def where(self, chosen: Flags | Positions | slice) -> Self:
         return replace(self, starts=self.starts[chosen], ends=self.ends[chosen])
+
+    def parts(self, most: int) -> Iterator[Self]:
+        """Runs of at most this many lines, each with only its own bytes."""
+        if 0 < len(self) <= most:
+            yield self
+            return
+        for first in range(0, len(self), most):
+            starts, ends = self.starts[first : first + most], self.ends[first : first + most]
+            yield type(self)(self.data[starts[0] : ends[-1] + 1], starts - starts[0], ends - starts[0])
 
     def positions(self, character: str) -> Positions:
         """In all of the chunk."""

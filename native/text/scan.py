@@ -70,8 +70,7 @@ def _chunks(scan: Scan, bindings: Bindings) -> Iterator[tuple[Split, Lines]]:
                 checksums.check(split, side, [(split.start, split.end)])
             with bindings.sources.open(split) as file:
                 for begins_file, data in chunks(file, split):
-                    lines = _records(scan, begins_file, data)
-                    yield from ((split, lines.where(slice(at, at + step))) for at in range(0, len(lines), step))
+                    yield from ((split, lines) for lines in _records(scan, begins_file, data).parts(step))
         except (OSError, pa.ArrowException) as error:
             raise Rerun(f"a file is gone or damaged ({type(error).__name__})") from error
         bindings.work["bytesRead"] += split.end - split.start

@@ -24,7 +24,6 @@ from stoker.rewrite.fragments import Outcome
 from stoker.rewrite.types import LONG, Type
 
 _BLOCK_BYTES = 4 << 20
-_SORTING_BYTES = 32 << 20
 _SORTING_BYTES_PER_FOLDER = 256 << 10
 _MOST_HELD_BYTES = 1 << 30
 # Of Arrow, which makes some hundreds of MiB of Parquet.
@@ -140,7 +139,7 @@ class FileDealer:
             encoders = _Encoders(write, schema, folder, pool, threads, self._lanes)
 
             def sorting_bytes() -> int:
-                return min(max(_SORTING_BYTES, len(buffers) * _SORTING_BYTES_PER_FOLDER), memory // 4)
+                return min(len(buffers) * _SORTING_BYTES_PER_FOLDER, memory // 4)
 
             for key, batch in self._by_folder(batches, schema, sorting_bytes):
                 for ready in buffers.add(key, batch):

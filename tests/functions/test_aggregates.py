@@ -169,7 +169,7 @@ def test_extremes_by_a_key_in_a_large_input(spark):
 
 def test_pivot(spark, rows):
     def query():
-        return rows.groupBy("g").pivot("j", [2, None, -1, 99]).agg(F.sum("n"), F.max("z"), F.count("s"))
+        return rows.groupBy("g").pivot("j", [2, None, -1, 99]).agg(F.sum("n"), F.max("s"), F.count("z"))
 
     compare(spark, query, variants=({}, DISTRIBUTED))
 

@@ -1,0 +1,19 @@
+"""Separators kept as bits, against a plain list of them."""
+
+import numpy as np
+import pytest
+
+from stoker.native.text.separators import Separators
+
+
+@pytest.mark.parametrize("density", [0.01, 0.3, 1])
+@pytest.mark.parametrize("wanted", [0, 10**6], ids=["found", "listed"])
+def test_numbers_and_positions(density, wanted):
+    r = np.random.default_rng(1)
+    mask, quotes = r.random(5003) < density, np.sort(r.choice(5003, 40, replace=False))
+    mask[quotes] = False
+    separators = Separators(mask, quotes, wanted)
+    listed = np.flatnonzero(mask)
+    listed = listed[np.searchsorted(quotes, listed) % 2 == 0]
+    assert np.array_equal(separators.positions(np.arange(len(listed))), listed)
+    assert np.array_equal(separators.before(np.arange(5003)), np.searchsorted(listed, np.arange(5003)))
