@@ -31,8 +31,8 @@ def collected(frame):
 
 
 def csv(spark, folder, options):
-    """Click logs have this shape: counters, short tokens and gaps."""
-    kinds = ("(hash(i, {0}) % 1000)::INT", "hex(hash(i, {0}) % 50000)", "nullif(hash(i, {0}) % 4, 0)::INT")
+    """Click logs have this shape: counters, short tokens of 2,000 kinds, and gaps."""
+    kinds = ("(hash(i, {0}) % 1000)::INT", "hex(hash(i, {0}) % 2000 * 25)", "nullif(hash(i, {0}) % 4, 0)::INT")
     columns = ", ".join(f"{kinds[n % 3].format(n)} AS c{n}" for n in range(WIDTH))
     duckdb.sql(f"SELECT {columns} FROM range({options.rows}) t(i)").write_csv(str(folder / "wide.csv"), header=True)
     schema = ", ".join(f"c{n} {'string' if n % 3 == 1 else 'int'}" for n in range(WIDTH))

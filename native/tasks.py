@@ -73,7 +73,9 @@ class Runner:
 
     def _dealer(self, fragment: Fragment, bindings: Bindings) -> Dealer | FileDealer:
         if fragment.sink.write:
-            return FileDealer(fragment.sink.write, fragment.plan.types, self._limits, bindings.work)
+            return FileDealer(
+                fragment.sink.write, fragment.sink.partitions, fragment.plan.types, self._limits, bindings.work
+            )
         return Dealer(fragment.sink, fragment.plan.types, self._duckdb.partitions_of)
 
     def run(

@@ -39,7 +39,7 @@ class Sink(Node):
     `hash` deals by the columns in `keys`. `column` reads the partition from the last column, and drops that.
     `slices` fills one partition after another, keeping the order. A `final` sink writes the Arrow types
     that the JVM reads. The answer reports the range of each column in `summarise`, and sample rows of `sample`.
-    With `write`, the one output holds encoded files in place of rows.
+    With `write`, the outputs hold encoded files in place of rows.
     """
 
     kind: OneOf["hash", "column", "slices"] = "slices"

@@ -6,7 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stoker.native.text.lines import Flags, Lines, Positions
+from stoker.native.text import bitmaps
+from stoker.native.text.bitmaps import Positions
+from stoker.native.text.lines import Flags, Lines
 from stoker.native.text.separators import Separators
 from stoker.native.text.values import null_unless, parse_values
 from stoker.rewrite.formats import Csv
@@ -58,7 +60,7 @@ def _quoted_spans(lines: Lines, csv: Csv, odd: Flags) -> tuple[Positions, bool]:
 
 def _bounds(lines: Lines, csv: Csv, quotes: Positions, wanted: Positions, odd: Flags) -> tuple[Positions, Positions]:
     """The starts and ends of the wanted fields, with a row for each column. A field that a line lacks is empty."""
-    separators = Separators(lines.codes == ord(csv.separator), quotes, 2 * len(wanted) * len(lines))
+    separators = Separators(bitmaps.of_bytes(lines.data, csv.separator.encode()), quotes, 2 * len(wanted) * len(lines))
     first = separators.before(lines.starts)
     counts = separators.before(lines.ends) - first + 1
     odd |= counts > _MOST_FIELDS if csv.width is None else counts != csv.width

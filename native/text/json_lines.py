@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from stoker.native.arrow_types import arrow_type
-from stoker.native.text.lines import Flags, Lines, Positions, flags
+from stoker.native.text.bitmaps import Positions
+from stoker.native.text.lines import Flags, Lines, flags
 from stoker.native.text.values import parse_values
 from stoker.rewrite.formats import JsonLines
 from stoker.rewrite.plans import ScanColumn

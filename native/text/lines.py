@@ -11,16 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stoker.native.failures import Rerun
+from stoker.native.text import bitmaps
+from stoker.native.text.bitmaps import Positions
 from stoker.rewrite.fragments import Split
 
-Positions: TypeAlias = npt.NDArray[np.signedinteger]
 Flags: TypeAlias = npt.NDArray[np.bool_]
 
 # By a file's suffix, as in Hadoop.
 CODECS = {".gz": "gzip", ".bz2": "bz2"}
 OTHER_CODECS = (".deflate", ".gzip", ".lz4", ".snappy", ".zst", ".zstd", ".lzo", ".lzo_deflate")
-# Smaller chunks spend their time in Python, and larger ones outside the caches.
-_CHUNK_BYTES = 2 << 20
+# With smaller chunks, threads spend their time waiting for Python's lock.
+_CHUNK_BYTES = 8 << 20
 _MOST_LINE_BYTES = 16 << 20
 # A file is not cut before this, so that its header is in its first split.
 _FIRST_CUT = 4 << 10
@@ -34,7 +35,7 @@ def _line_start(file: pa.NativeFile, size: int, offset: int) -> int:
     if offset >= size or offset < _FIRST_CUT:
         return size if offset >= size else 0
     file.seek(offset - 1)
-    while data := file.read(64 << 10):
+    while data := file.read(16 << 10):
         if found := _BREAK.search(data):
             return int(file.tell()) - len(data) + found.end()
     return size
@@ -54,9 +55,13 @@ def _pieces(file: pa.NativeFile, split: Split) -> Iterator[tuple[bool, bytes]]:
             first = False
         return
     start, end = (_line_start(file, split.size, offset) for offset in (split.start, split.end))
-    file.seek(start)
-    for offset in range(start, end, _CHUNK_BYTES):
-        yield not offset, file.read(min(_CHUNK_BYTES, end - offset))
+    offset = start
+    while offset < end:  # A local piece ends with a line, which saves joining it to the last one's rest.
+        stop = _line_start(file, end, offset + _CHUNK_BYTES) if split.is_local else offset + _CHUNK_BYTES
+        stop = min(stop, end, offset + _MOST_LINE_BYTES)
+        file.seek(offset)
+        yield not offset, file.read(stop - offset)
+        offset = stop
 
 
 def chunks(file: pa.NativeFile, split: Split) -> Iterator[tuple[bool, bytes]]:
@@ -70,7 +75,7 @@ def chunks(file: pa.NativeFile, split: Split) -> Iterator[tuple[bool, bytes]]:
         if b"\0" in data:
             raise Rerun("a text file holds a NUL byte, as UTF-16 does")
         if cut := data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1:
-            yield begins, b"".join((rest, memoryview(data)[:cut]))
+            yield begins, b"".join((rest, memoryview(data)[:cut])) if rest or cut < len(data) else data
             rest, begins = b"", False
         rest += data[cut:]
         if len(rest) > _MOST_LINE_BYTES:
@@ -85,14 +90,6 @@ def flags(mask: pa.Array) -> Flags:
     return result
 
 
-def _positions_of(data: bytes, *values: int) -> Positions:
-    codes = np.frombuffer(data, np.uint8)
-    found = [codes == value for value in values if value in data]
-    return (
-        np.flatnonzero(found[0] if len(found) == 1 else np.logical_or.reduce(found)) if found else np.empty(0, np.intp)
-    )
-
-
 @dataclass(frozen=True)
 class Lines:
     """Some of a chunk's lines, each from its start up to its line break."""
@@ -103,7 +100,7 @@ class Lines:
 
     @classmethod
     def of(cls, data: bytes) -> Self:
-        ends = _positions_of(data, *b"\n\r")
+        ends = bitmaps.positions_in(bitmaps.of_bytes(data, b"\n\r"))
         starts = np.concatenate([[0], ends[:-1] + 1])
         return cls(data, starts, ends).where(ends > starts)
 
@@ -126,13 +123,9 @@ class Lines:
             starts, ends = self.starts[first : first + most], self.ends[first : first + most]
             yield type(self)(self.data[starts[0] : ends[-1] + 1], starts - starts[0], ends - starts[0])
 
-    def positions(self, character: str) -> Positions:
-        """In all of the chunk."""
-        return _positions_of(self.data, ord(character))
-
     def find(self, character: str) -> tuple[Positions, Positions]:
         """Where the character stands in these lines, and in which line."""
-        found = self.positions(character)
+        found = bitmaps.positions_in(bitmaps.of_bytes(self.data, character.encode()))
         line = np.searchsorted(self.starts, found, "right") - 1
         inside = (line >= 0) & (found < self.ends[line])
         return found[inside], line[inside]

@@ -3,7 +3,8 @@
 import numpy as np
 import numpy.typing as npt
 
-from stoker.native.text.lines import Flags, Positions
+from stoker.native.text import bitmaps
+from stoker.native.text.bitmaps import Bitmap, Positions
 
 _U = np.uint64
 _ONES = _U(0x0101010101010101)
@@ -15,17 +16,9 @@ _PLACES = np.argsort(1 - _BITS, axis=1, kind="stable").ravel()
 _FINDING = 12
 
 
-def _packed(mask: Flags) -> npt.NDArray[np.uint8]:
-    """Padded to whole words."""
-    bits = np.packbits(mask, bitorder="little")
-    return np.concatenate([bits, np.zeros(-len(bits) % 8, np.uint8)])
-
-
-def _between(quotes: Positions, size: int) -> npt.NDArray[np.uint8]:
+def _between(quotes: Positions, size: int) -> Bitmap:
     """The bits from each opening quote up to its closing one."""
-    mask = np.zeros(size, np.bool_)
-    mask[quotes] = True
-    words = _packed(mask).view("<u8")
+    words = bitmaps.of_positions(quotes, size).view("<u8")
     for shift in (1, 2, 4, 8, 16, 32):
         words ^= words << _U(shift)
     open_after = np.bitwise_xor.accumulate(words >> _U(63))
@@ -44,10 +37,10 @@ def _running_counts(words: npt.NDArray[np.uint64]) -> npt.NDArray[np.uint64]:
 class Separators:
     """Those outside the pairs of `quotes`, numbered from 0. About `wanted` of them will be asked for."""
 
-    def __init__(self, mask: Flags, quotes: Positions, wanted: int) -> None:
-        self._bits = _packed(mask)
+    def __init__(self, bitmap: Bitmap, quotes: Positions, wanted: int) -> None:
+        self._bits = bitmap
         if len(quotes):
-            self._bits &= ~_between(quotes, len(mask))
+            self._bits &= ~_between(quotes, 8 * len(bitmap))
         self._running = _running_counts(self._bits.view("<u8"))
         self._before_byte = (self._running << _U(8)).astype("<u8", copy=False).view(np.uint8)
         self._before_word = np.zeros(len(self._running) + 1, np.int64)
@@ -67,13 +60,11 @@ class Separators:
         if not self._count:
             return np.zeros_like(numbers)
         if self._lists:
-            return np.flatnonzero(np.unpackbits(self._bits, bitorder="little").view(np.bool_)).take(
-                numbers, mode="clip"
-            )
+            return bitmaps.positions_in(self._bits).take(numbers, mode="clip")
         numbers = np.clip(numbers, 0, self._count - 1)
         word = np.searchsorted(self._before_word, numbers, "right") - 1
         rest = numbers - self._before_word[word]
-        # A byte keeps its top bit if its running count is at most `rest`. The sum of those bits counts the bytes to pass.
+        # A byte keeps its top bit if its running count is at most `rest`. Those bytes are passed.
         passed = ((rest.astype(np.uint64) + _U(0x80)) * _ONES - self._running[word]) >> _U(7) & _ONES
         byte = 8 * word + (passed * _ONES >> _U(56)).view(np.int64)
         found: Positions = 8 * byte + _PLACES[8 * self._bits[byte].astype(np.intp) + rest - self._before_byte[byte]]

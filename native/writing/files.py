@@ -48,10 +48,8 @@ class _File:
 class _Encoders:
     """Row groups are encoded side by side. A folder may have `lanes` files open, each taking one at a time."""
 
-    def __init__(
-        self, write: Write, schema: pa.Schema, folder: Path, pool: ThreadPoolExecutor, threads: int, lanes: int
-    ) -> None:
-        self._write, self._schema, self._pool, self._threads, self._lanes = write, schema, pool, threads, lanes
+    def __init__(self, write: Write, folder: Path, pool: ThreadPoolExecutor, threads: int, lanes: int) -> None:
+        self._write, self._pool, self._threads, self._lanes = write, pool, threads, lanes
         self._paths = (folder / str(number) for number in itertools.count())
         self._jobs: set[Future[float]] = set()
         self._open: dict[Key, list[_File]] = {}
@@ -92,7 +90,7 @@ class _Encoders:
 
     def _encode(self, file: _File, table: pa.Table, close: bool) -> float:
         began = time.perf_counter()
-        file.writer = file.writer or ParquetFile(file.path, self._schema, self._write, file.unbounded)
+        file.writer = file.writer or ParquetFile(file.path, table, self._write, file.unbounded)
         file.writer.add_row_group(table)
         if close:
             file.writer.close()
@@ -110,11 +108,14 @@ class _Encoders:
 class FileDealer:
     """No block leaves before all files are whole. Those of one folder then follow each other, as Spark needs."""
 
-    def __init__(self, write: Write, types: Sequence[Type], limits: Limits, work: Counter[str]) -> None:
+    def __init__(
+        self, write: Write, partitions: int, types: Sequence[Type], limits: Limits, work: Counter[str]
+    ) -> None:
         self._write, self._types, self._limits, self._work = write, types, limits, work
         self._data = [index for index in range(len(types)) if index not in write.partition_columns]
         self._key_types = [types[index] for index in write.partition_columns]
         self._lanes = 1 if write.together is not None or write.in_order else limits.threads
+        self._partitions = partitions
         self._rows = self._bytes = 0
 
     def deal(self, batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.Buffer]]:
@@ -123,9 +124,11 @@ class FileDealer:
                 encoded = self._encode(batches, Path(folder))
             except OSError as error:
                 raise Rerun("the worker's folder could not be written") from error
-            for key, files in encoded.items():
-                for file in files:
-                    yield from ((0, block) for block in self._blocks(key, file))
+            by_file = len(encoded) == 1 and not self._write.in_order
+            for folder_number, (key, files) in enumerate(encoded.items()):
+                for number, file in enumerate(files):
+                    partition = (number if by_file else folder_number) % self._partitions
+                    yield from ((partition, block) for block in self._blocks(key, file))
 
     def outcome(self, notes: Sequence[str]) -> Outcome:
         return Outcome(self._rows, self._bytes, notes=tuple(notes))
@@ -136,7 +139,7 @@ class FileDealer:
         memory = min(_MOST_HELD_BYTES, self._limits.memory // (4 * threads))
         group_bytes = max(1, min(write.row_group_bytes, memory // 2))
         with ThreadPoolExecutor(threads) as pool, Buffers(schema, group_bytes, memory, folder / "spill") as buffers:
-            encoders = _Encoders(write, schema, folder, pool, threads, self._lanes)
+            encoders = _Encoders(write, folder, pool, threads, self._lanes)
 
             def sorting_bytes() -> int:
                 return min(len(buffers) * _SORTING_BYTES_PER_FOLDER, memory // 4)

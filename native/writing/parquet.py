@@ -16,6 +16,7 @@ from stoker.native.footers import FIRST_SAFE_DAY, FIRST_SAFE_MICROS
 from stoker.rewrite.formats import Write
 from stoker.rewrite.types import Type
 
+_SAMPLE_ROWS = 20_000
 # Of equal length.
 _ARROW, _STOKER = b"parquet-cpp-arrow", b"parquet-mr-stoker"
 
@@ -52,6 +53,14 @@ def unbounded_columns(table: pa.Table, all_floats: bool) -> frozenset[str]:
     return frozenset(name for name, column in floats if all_floats or pc.any(pc.is_nan(column)).as_py())
 
 
+def _with_dictionary(first: pa.Table) -> list[str] | bool:
+    """Like Spark's writer, leaves out the columns whose first values are nearly all distinct."""
+    sample = first.slice(0, _SAMPLE_ROWS)
+    if sample.num_rows < _SAMPLE_ROWS or any(map(pa.types.is_nested, sample.schema.types)):
+        return True
+    return [name for name in sample.column_names if len(sample[name].unique()) < 0.95 * _SAMPLE_ROWS]
+
+
 def _earliest_is_old(array: pa.Array) -> bool:
     type_ = array.type
     if pa.types.is_struct(type_):
@@ -66,14 +75,14 @@ def _earliest_is_old(array: pa.Array) -> bool:
 
 
 class ParquetFile:
-    def __init__(self, path: Path, schema: pa.Schema, write: Write, unbounded: frozenset[str]) -> None:
-        self._path, self._write = path, write
+    def __init__(self, path: Path, first: pa.Table, write: Write, unbounded: frozenset[str]) -> None:
+        self._path, self._write, schema = path, write, first.schema
         self._writer = pq.ParquetWriter(
             pa.OSFile(str(path), "wb"),
             schema,
             compression=write.codec,
             compression_level=write.level,
-            use_dictionary=write.dictionary,
+            use_dictionary=write.dictionary and _with_dictionary(first),
             data_page_size=write.page_bytes,
             dictionary_pagesize_limit=write.dictionary_page_bytes,
             use_deprecated_int96_timestamps=write.int96,

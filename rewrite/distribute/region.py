@@ -131,7 +131,7 @@ class _Region:
         return self._finish(flow, sink)
 
     def files(self, plan: p.Plan, write: Write) -> Result:
-        """Each task encodes its own rows, and one of Spark's commits them."""
+        """Each task encodes its own rows. A lone local one deals its files to several of Spark's, which commit them."""
         flow = self.flow(plan)
         if write.together == ():
             flow = [self.launcher.gather(flow, ordered=p.is_ordered(plan))]
@@ -140,7 +140,9 @@ class _Region:
         if write.order:
             flow = each(flow, lambda child: p.Sort(child, write.order))
         # Tasks that only read a sort's ranges do not know that their rows are in order.
-        return self._finish(flow, Sink(write=replace(write, in_order=bool(write.order) or p.is_ordered(plan))))
+        write = replace(write, in_order=bool(write.order) or p.is_ordered(plan))
+        committers = self.policy.cores if is_one_task(flow) and self.policy.local else 1
+        return self._finish(flow, Sink(partitions=committers, write=write))
 
     def _finish(self, flow: Flow, sink: Sink) -> Result:
         (written,) = self.launcher.run([self.launcher.stage(flow, sink, collected=sink.final)])

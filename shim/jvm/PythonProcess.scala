@@ -31,7 +31,8 @@ class PythonProcess(python: String, module: String, launch: ObjectNode) {
     builder.environment.put("PYTHONSAFEPATH", "1") // A file in the job's folder must not pass for a library.
     // Otherwise glibc hands large buffers back to the kernel at once, and each new one pays for its page faults.
     builder.environment.putIfAbsent("MALLOC_MMAP_THRESHOLD_", (16 << 20).toString)
-    builder.environment.putIfAbsent("MALLOC_TRIM_THRESHOLD_", (32 << 20).toString)
+    builder.environment.putIfAbsent("MALLOC_TRIM_THRESHOLD_", (64 << 20).toString)
+    builder.environment.putIfAbsent("MIMALLOC_PURGE_DELAY", "1000") // The same for Arrow's allocator, in milliseconds.
     val started = builder.start()
     val reader = new Thread(() => follow(started), s"$module output")
     reader.setDaemon(true)

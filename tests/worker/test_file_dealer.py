@@ -20,7 +20,9 @@ SCHEMA = json.dumps({"type": "struct", "fields": [{"name": "id", "type": "long",
 def test_each_folder_gets_its_rows_in_order_and_in_one_file(tmp_path, folders, spills):
     ids, work = np.arange(400_000), Counter()
     batches = pa.table({"c0": ids, "c1": ids % folders}).to_batches(5000)
-    dealer = FileDealer(Write(SCHEMA, "4.0.0", (1,), in_order=True), (LONG, LONG), Limits(2, 4 << 20, tmp_path), work)
+    dealer = FileDealer(
+        Write(SCHEMA, "4.0.0", (1,), in_order=True), 1, (LONG, LONG), Limits(2, 4 << 20, tmp_path), work
+    )
     blocks = (block for _, block in dealer.deal(batches))
     found = {}
     for header in blocks:
