@@ -16,6 +16,7 @@ from stoker.native.duckdb.scan import scan_sql
 from stoker.native.duckdb.text_scans import TextScans, can_stream
 from stoker.native.engine import Bindings, Cancellation, Limits
 from stoker.native.failures import OutOfMemory, Rerun
+from stoker.native.text.scan import Parsers
 from stoker.native.user_functions import UserCode, functions_of
 from stoker.rewrite import plans as p
 
@@ -59,12 +60,13 @@ class DuckDB:
         )
         self._database.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true")
         self._database.execute("SET GLOBAL python_enable_replacements = false; SET enable_external_file_cache = false")
+        self._parsers = Parsers(limits)
         self._remote = RemoteFiles()
         self._database.register_filesystem(self._remote)
         udfs.register(self._database, functions_of(user_code).values())
 
     def run(self, plan: p.Plan, bindings: Bindings, cancellation: Cancellation) -> Iterator[pa.RecordBatch]:
-        texts = TextScans(bindings, self._limits, cancellation)
+        texts = TextScans(self._parsers, self._limits.folder, bindings, cancellation)
         named: dict[p.Scan, str] = {}
         with closing(self._database.cursor()) as cursor, self._remote.lending(bindings.sources) as lend:
 

@@ -1,14 +1,16 @@
 """Feeds the rows of text files to DuckDB."""
 
 import tempfile
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
+from pathlib import Path
 
 import pyarrow as pa
 
 from stoker.native.arrow_types import arrow_schema
-from stoker.native.engine import Bindings, Cancellation, Limits
-from stoker.native.text.scan import read_text
+from stoker.native.engine import Bindings, Cancellation
+from stoker.native.text.scan import Parsers
 from stoker.rewrite import plans as p
 
 
@@ -20,12 +22,10 @@ def can_stream(plan: p.Plan) -> bool:
 class TextScans:
     """DuckDB garbles an exception that a stream raises, so `failure` keeps it."""
 
-    def __init__(self, bindings: Bindings, limits: Limits, cancellation: Cancellation) -> None:
-        self._bindings, self._limits, self._cancellation = bindings, limits, cancellation
+    def __init__(self, parsers: Parsers, folder: Path, bindings: Bindings, cancellation: Cancellation) -> None:
+        self._batches = partial(parsers.read, bindings=bindings, cancellation=cancellation)
+        self._folder = folder
         self.failure: Exception | None = None
-
-    def _batches(self, scan: p.Scan) -> Generator[pa.RecordBatch]:
-        return read_text(scan, self._bindings, self._limits.threads, self._cancellation)
 
     def streamed(self, scan: p.Scan) -> pa.RecordBatchReader:
         def watched() -> Iterator[pa.RecordBatch]:
@@ -39,7 +39,7 @@ class TextScans:
 
     def spooled(self, scan: p.Scan) -> pa.Table:
         """The file has no name left once it is mapped."""
-        with tempfile.NamedTemporaryFile(dir=self._limits.folder, prefix="text-") as spool:
+        with tempfile.NamedTemporaryFile(dir=self._folder, prefix="text-") as spool:
             with pa.ipc.new_file(spool.name, arrow_schema(scan.types)) as writer, closing(self._batches(scan)) as rows:
                 for batch in rows:
                     writer.write_batch(batch)

@@ -25,8 +25,9 @@ _DOUBTFUL_DECIMAL = r'|[:,\[][ \t]*"?[-+]?[0-9.]+[eE][-+]*[0-9]|[0-9]{38}'
 # Spark's parser limits the depth of nesting, and the length of numbers and names.
 _LIMIT = 1000
 _LONGEST_LINE = 40_000
-# One line that Arrow refuses fails all those read with it, so they are read again in this many parts, twice over.
+# One line that Arrow refuses fails all those read with it, so they are read again in parts, and those in parts.
 _PARTS = 8
+_READINGS = 4
 
 
 def _stored_type(type_: Type) -> pa.DataType:
@@ -98,7 +99,7 @@ def parse(lines: Lines, json: JsonLines, columns: Sequence[ScanColumn]) -> tuple
     """The columns, the line of each of their rows, and the lines whose rows are missing or not to be trusted."""
     stored = [(column.name, _stored_type(column.type)) for column in columns if column.name != json.corrupt]
     schema = pa.schema(stored or [("\1", pa.bool_())])
-    parts = list(_read(lines, np.flatnonzero(~_doubtful(lines, columns)), schema, 3))
+    parts = list(_read(lines, np.flatnonzero(~_doubtful(lines, columns)), schema, _READINGS))
     numbers = np.concatenate([np.empty(0, np.intp), *(numbers for numbers, _ in parts)])
     table = pa.concat_tables([table for _, table in parts] or [schema.empty_table()])
     doubted = np.zeros(len(numbers), np.bool_)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from stoker.native import blocks, checksums
 from stoker.native.arrow_types import arrow_schema, from_value
-from stoker.native.engine import Bindings, Cancellation
+from stoker.native.engine import Bindings, Cancellation, Limits
 from stoker.native.failures import Rerun
 from stoker.native.sources import Sources
 from stoker.native.text import csv_lines, json_lines
@@ -21,6 +21,8 @@ from stoker.rewrite.plans import Scan
 from stoker.rewrite.types import INTEGER
 
 _MOST_BATCH_BYTES = 8 << 20
+# About an eighth of the budget then goes to waiting chunks, if each thread has a task.
+_MEMORY_PER_CHUNK = 128 << 20
 
 
 def _records(scan: Scan, begins_file: bool, data: bytes) -> Lines:
@@ -76,22 +78,29 @@ def _chunks(scan: Scan, bindings: Bindings) -> Iterator[tuple[Split, Lines]]:
         bindings.work["bytesRead"] += split.end - split.start
 
 
-def read_text(scan: Scan, bindings: Bindings, threads: int, cancellation: Cancellation) -> Generator[pa.RecordBatch]:
-    """Chunks are read one after another, and parsed side by side."""
-    pending: deque[Future[tuple[pa.Table, int]]] = deque()
+class Parsers:
+    """The threads that parse for all of a worker's tasks, so that their memory does not grow with the tasks."""
 
-    def finished(left: int) -> Iterator[pa.RecordBatch]:
-        while len(pending) > left:
-            table, by_spark = pending.popleft().result()
-            bindings.work.update(rowsRead=table.num_rows, linesBySpark=by_spark)
-            yield from table.to_batches()
+    def __init__(self, limits: Limits) -> None:
+        self._pool = ThreadPoolExecutor(limits.threads)
+        self._ahead = min(limits.threads + 1, max(1, limits.memory // (limits.threads * _MEMORY_PER_CHUNK)))
 
-    pool = ThreadPoolExecutor(threads)
-    try:
-        for chunk in _chunks(scan, bindings):
-            cancellation.check()
-            pending.append(pool.submit(_batch, scan, bindings.sources, *chunk))
-            yield from finished(threads + 1)
-        yield from finished(0)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    def read(self, scan: Scan, bindings: Bindings, cancellation: Cancellation) -> Generator[pa.RecordBatch]:
+        """Chunks are read one after another, and parsed side by side."""
+        pending: deque[Future[tuple[pa.Table, int]]] = deque()
+
+        def finished(left: int) -> Iterator[pa.RecordBatch]:
+            while len(pending) > left:
+                table, by_spark = pending.popleft().result()
+                bindings.work.update(rowsRead=table.num_rows, linesBySpark=by_spark)
+                yield from table.to_batches()
+
+        try:
+            for chunk in _chunks(scan, bindings):
+                cancellation.check()
+                pending.append(self._pool.submit(_batch, scan, bindings.sources, *chunk))
+                yield from finished(self._ahead)
+            yield from finished(0)
+        finally:
+            for future in pending:
+                future.cancel()
