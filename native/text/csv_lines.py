@@ -106,9 +106,9 @@ def parse(lines: Lines, csv: Csv, columns: Sequence[ScanColumn]) -> tuple[list[p
     quoted = lines.codes.take(starts) == ord(csv.quote) if len(quotes) else np.zeros(starts.shape, np.bool_)
 
     alike: dict[tuple[Type, bool], list[int]] = {}  # Columns of one type are converted as one array.
-    for row, (index, is_quoted) in enumerate(zip(read, quoted.any(axis=1), strict=True)):
-        alike.setdefault((columns[index].type, has_escapes and is_quoted), []).append(row)
-    arrays = {}
+    for row, (index, is_quoted) in enumerate(zip(read, map(np.any, quoted), strict=True)):
+        alike.setdefault((columns[index].type, has_escapes and bool(is_quoted)), []).append(row)
+    arrays: dict[int, pa.Array] = {}
     for (type_, unescape), rows in alike.items():
         texts = _texts(lines, csv, starts[rows].ravel(), ends[rows].ravel(), quoted[rows].ravel(), unescape)
         failed = np.zeros(len(texts), np.bool_)

@@ -38,6 +38,8 @@ class Contestant(ExitStack):
         )
         self.callback(self._kill)
         if "failure" in self.ask(asdict(rig), _START_SECONDS):
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(10)  # Its last words come after its pipe has closed.
             last = log.read_text("utf-8", "replace").strip().rpartition("\n")[2]
             self.close()
             raise StokerError(f"{engine} did not start: {last}")
