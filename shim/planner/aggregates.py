@@ -144,6 +144,8 @@ def _frame(data: Json, scope: Scope) -> Frame:
         offset = Literal(0, INTEGER) if class_of(edge) == "CurrentRow" else scope.translate(edge)
         if not isinstance(offset, Literal):
             raise Unsupported("a window frame with a computed bound")
+        if offset.type.is_floating and scope.session.spark < (4, 0):  # It places NaN otherwise in such a frame.
+            raise Unsupported("a window frame with an offset in floats, on this version of Spark")
         return offset
 
     return Frame(data["fields"]["frameType"] == "RowFrame", *map(bound, data["children"]))

@@ -78,12 +78,16 @@ GROUPS = [
         ranges("j", "2", DIRECTIONS)
         + ranges("c", "1")
         + ranges("n", "1.49")
-        + ranges("d", "0.6", ["DESC"])
-        + ranges("f", "1.6")
         + ranges("p", "INTERVAL 1 HOUR")
         + ranges("q", "INTERVAL 1 DAY"),
     ),
-    replace(group("ranges of days", ranges("c", "INTERVAL 2 DAYS", ["DESC"])), since=(4, 0)),
+    replace(
+        group(
+            "ranges of days and floats",
+            ranges("c", "INTERVAL 2 DAYS", ["DESC"]) + ranges("d", "0.6", ["DESC"]) + ranges("f", "1.6"),
+        ),
+        since=(4, 0),
+    ),
 ]
 
 
@@ -118,3 +122,8 @@ def test_sorts_by_nested_values(spark, order, variant):
 )
 def test_stays_on_spark(spark, call):
     assert "Window" in compare(spark, f"SELECT {call} FROM grouped WHERE o % 2 = 0", where="mixed").spark_operators
+
+
+def test_range_of_floats_is_left_to_spark_3(spark):
+    query = "SELECT o, sum(o) OVER (ORDER BY d DESC RANGE BETWEEN UNBOUNDED PRECEDING AND 0.6 PRECEDING) FROM grouped"
+    compare(spark, query, "mixed" if spark.version < "4" else "native")
