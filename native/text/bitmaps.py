@@ -1,5 +1,7 @@
 """A bit for each byte of a chunk, from the lowest bit up, padded to whole 64-bit words."""
 
+from collections import defaultdict
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy.typing as npt
 
 Bitmap: TypeAlias = npt.NDArray[np.uint8]
 Positions: TypeAlias = npt.NDArray[np.signedinteger]
-# A block and its mask stay in a core's cache between the two passes.
+# A block and its mask stay in a core's cache between the passes over them.
 _BLOCK_BYTES = 256 << 10
 
 
@@ -15,13 +17,37 @@ def _empty(size: int) -> Bitmap:
     return np.zeros(-(-size // 64) * 8, np.uint8)
 
 
-def of_bytes(data: bytes, wanted: bytes) -> Bitmap:
-    codes, bitmap = np.frombuffer(data, np.uint8), _empty(len(data))
-    for value in (value for value in wanted if value in data):
-        for start in range(0, len(data), _BLOCK_BYTES):
-            bits = np.packbits(codes[start : start + _BLOCK_BYTES] == value, bitorder="little")
-            bitmap[start // 8 :][: len(bits)] |= bits
-    return bitmap
+class Marks:
+    """Where bytes stand in a chunk. The `expected` ones are all found in one pass over memory."""
+
+    def __init__(self, data: bytes, expected: bytes = b"") -> None:
+        self.data = data
+        self._found: dict[int, Bitmap | None] = {}
+        # Whether all is ASCII other than NUL.
+        self.is_plain = self._find(expected)
+
+    def _find(self, values: bytes) -> bool:
+        codes, is_plain = np.frombuffer(self.data, np.uint8), True
+        found: dict[int, Bitmap] = defaultdict(lambda: _empty(len(codes)))
+        for start in range(0, len(codes), _BLOCK_BYTES):
+            block = codes[start : start + _BLOCK_BYTES]
+            is_plain = is_plain and bool(block.view(np.int8).min() > 0)
+            for value in values:
+                if self.data.find(value, start, start + _BLOCK_BYTES) >= 0:
+                    bits = np.packbits(block == value, bitorder="little")
+                    found[value][start // 8 : start // 8 + len(bits)] = bits
+        self._found |= {value: found.get(value) for value in values}
+        return is_plain
+
+    def bitmap(self, values: bytes) -> Bitmap:
+        """Set for any of the values. It must not be changed."""
+        if missing := bytes(value for value in values if value not in self._found):
+            self._find(missing)
+        found = [bitmap for value in values if (bitmap := self._found[value]) is not None]
+        return reduce(np.bitwise_or, found) if found else _empty(len(self.data))
+
+    def positions(self, values: bytes) -> Positions:
+        return positions_in(self.bitmap(values))
 
 
 def of_positions(positions: Positions, size: int) -> Bitmap:
@@ -32,10 +58,14 @@ def of_positions(positions: Positions, size: int) -> Bitmap:
 
 def positions_in(bitmap: Bitmap) -> Positions:
     """Empty words are passed over, if they are most."""
-    words = bitmap.view(np.uint64)
+    words = bitmap.view("<u8")
     filled = np.flatnonzero(words != 0)
     if 2 * len(filled) > len(words):
         return np.flatnonzero(np.unpackbits(bitmap, bitorder="little").view(np.bool_))
-    places = np.flatnonzero(np.unpackbits(words[filled].view(np.uint8), bitorder="little").view(np.bool_))
+    below = (words := words[filled]) - np.uint64(1)
+    if not (words & below).any():  # Each has one bit, as with the ends of long lines.
+        lone: Positions = 64 * filled + np.bitwise_count(below)
+        return lone
+    places = np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little").view(np.bool_))
     found: Positions = 64 * filled[places >> 6] + (places & 63)
     return found

@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stoker.native.text import bitmaps
 from stoker.native.text.bitmaps import Positions
 from stoker.native.text.lines import Flags, Lines
 from stoker.native.text.separators import Separators
@@ -20,8 +19,9 @@ _BLANKS = "".join(map(chr, range(1, 33)))
 _MOST_FIELDS = 20_000
 
 
-def records(lines: Lines, csv: Csv) -> Lines:
-    """The lines that are neither blank nor comments."""
+def records(data: bytes, csv: Csv) -> Lines:
+    """The chunk's lines that are neither blank nor comments."""
+    lines = Lines.of(data, (csv.separator + csv.quote).encode())
     first = lines.codes[lines.starts]
     kept = np.ones(len(lines), np.bool_) if csv.comment is None else first != ord(csv.comment)
     if len(doubtful := np.flatnonzero(first <= ord(" "))):
@@ -60,19 +60,17 @@ def _quoted_spans(lines: Lines, csv: Csv, odd: Flags) -> tuple[Positions, bool]:
 
 def _bounds(lines: Lines, csv: Csv, quotes: Positions, wanted: Positions, odd: Flags) -> tuple[Positions, Positions]:
     """The starts and ends of the wanted fields, with a row for each column. A field that a line lacks is empty."""
-    separators = Separators(bitmaps.of_bytes(lines.data, csv.separator.encode()), quotes, 2 * len(wanted) * len(lines))
+    separators = Separators(lines.marks.bitmap(csv.separator.encode()), quotes, len(wanted) * len(lines))
     first = separators.before(lines.starts)
     counts = separators.before(lines.ends) - first + 1
     odd |= counts > _MOST_FIELDS if csv.width is None else counts != csv.width
-    borders = np.union1d(wanted - 1, wanted)
-    places = separators.positions(first[:, None] + borders).T.astype(np.int32, order="C")
-    for row in np.flatnonzero(borders + 1 >= counts.min()):
-        places[row] = np.where(borders[row] + 1 < counts, places[row], lines.ends)
-    if borders[0] < 0:
-        places[0] = lines.starts - 1
-    after = np.searchsorted(borders, wanted)
-    ends = places[after]
-    return np.minimum(places[after - 1] + 1, ends), ends
+    starts, ends = (places.T.astype(np.int32, order="C") for places in separators.around(first[:, None] + wanted))
+    starts += 1
+    starts[wanted == 0] = lines.starts
+    for row in np.flatnonzero(wanted + 1 >= counts.min()):
+        starts[row] = np.where(wanted[row] < counts, starts[row], lines.ends)
+        ends[row] = np.where(wanted[row] + 1 < counts, ends[row], lines.ends)
+    return starts, ends
 
 
 def _texts(lines: Lines, csv: Csv, starts: Positions, ends: Positions, quoted: Flags, unescape: bool) -> pa.Array:

@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stoker.native.failures import Rerun
-from stoker.native.text import bitmaps
-from stoker.native.text.bitmaps import Positions
+from stoker.native.text.bitmaps import Marks, Positions
 from stoker.rewrite.fragments import Split
 
 Flags: TypeAlias = npt.NDArray[np.bool_]
@@ -25,7 +24,8 @@ _CHUNK_BYTES = 8 << 20
 _MOST_LINE_BYTES = 16 << 20
 # A file is not cut before this, so that its header is in its first split.
 _FIRST_CUT = 4 << 10
-_BREAK = re.compile(rb"[\r\n]")
+_BREAKS = b"\r\n"
+_BREAK = re.compile(b"[%s]" % _BREAKS)
 _GZIP_MAGIC = b"\x1f\x8b"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
@@ -72,8 +72,6 @@ def chunks(file: pa.NativeFile, split: Split) -> Iterator[tuple[bool, bytes]]:
         data = data.removeprefix(_BYTE_ORDER_MARK) if first else data
         if first and data.startswith(_BYTE_ORDER_MARK):
             raise Rerun("a text file begins with two byte-order marks")
-        if b"\0" in data:
-            raise Rerun("a text file holds a NUL byte, as UTF-16 does")
         if cut := data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1:
             yield begins, b"".join((rest, memoryview(data)[:cut])) if rest or cut < len(data) else data
             rest, begins = b"", False
@@ -94,15 +92,23 @@ def flags(mask: pa.Array) -> Flags:
 class Lines:
     """Some of a chunk's lines, each from its start up to its line break."""
 
-    data: bytes
+    marks: Marks
     starts: Positions
     ends: Positions
 
     @classmethod
-    def of(cls, data: bytes) -> Self:
-        ends = bitmaps.positions_in(bitmaps.of_bytes(data, b"\n\r"))
+    def of(cls, data: bytes, expected: bytes = b"") -> Self:
+        """`expected` are the bytes that will be looked for."""
+        marks = Marks(data, _BREAKS + expected)
+        if not marks.is_plain and b"\0" in data:
+            raise Rerun("a text file holds a NUL byte, as UTF-16 does")
+        ends = marks.positions(_BREAKS)
         starts = np.concatenate([[0], ends[:-1] + 1])
-        return cls(data, starts, ends).where(ends > starts)
+        return cls(marks, starts, ends).where(ends > starts)
+
+    @property
+    def data(self) -> bytes:
+        return self.marks.data
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -121,11 +127,11 @@ class Lines:
             return
         for first in range(0, len(self), most):
             starts, ends = self.starts[first : first + most], self.ends[first : first + most]
-            yield type(self)(self.data[starts[0] : ends[-1] + 1], starts - starts[0], ends - starts[0])
+            yield type(self)(Marks(self.data[starts[0] : ends[-1] + 1]), starts - starts[0], ends - starts[0])
 
     def find(self, character: str) -> tuple[Positions, Positions]:
         """Where the character stands in these lines, and in which line."""
-        found = bitmaps.positions_in(bitmaps.of_bytes(self.data, character.encode()))
+        found = self.marks.positions(character.encode())
         line = np.searchsorted(self.starts, found, "right") - 1
         inside = (line >= 0) & (found < self.ends[line])
         return found[inside], line[inside]
@@ -158,8 +164,9 @@ class Lines:
     def badly_encoded(self) -> Flags:
         """If the chunk is not UTF-8, all the lines that are not ASCII."""
         try:
-            bounds = pa.py_buffer(np.array([0, len(self.data)], np.int32))
-            pa.Array.from_buffers(pa.string(), 1, [None, bounds, pa.py_buffer(self.data)]).validate(full=True)
+            if not self.marks.is_plain:
+                bounds = pa.py_buffer(np.array([0, len(self.data)], np.int32))
+                pa.Array.from_buffers(pa.string(), 1, [None, bounds, pa.py_buffer(self.data)]).validate(full=True)
         except pa.ArrowInvalid:
             return self.match(r"[\x80-\xff]")
         return np.zeros(len(self), np.bool_)

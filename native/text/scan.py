@@ -1,8 +1,11 @@
 """A scan of text files, as batches in the order of their lines."""
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import chain, repeat
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -22,19 +25,25 @@ from stoker.rewrite.types import INTEGER
 
 _MOST_BATCH_BYTES = 8 << 20
 # About an eighth of the budget then goes to waiting chunks, if each thread has a task.
-_MEMORY_PER_CHUNK = 128 << 20
+_MEMORY_PER_CHUNK = 192 << 20
+_T = TypeVar("_T")
 
 
 def _records(scan: Scan, begins_file: bool, data: bytes) -> Lines:
-    lines = Lines.of(data)
     if not isinstance(scan.text, Csv):
-        return lines
-    lines = csv_lines.records(lines, scan.text)
+        return Lines.of(data)
+    lines = csv_lines.records(data, scan.text)
     if begins_file and scan.text.header:
         if not len(lines):
             raise Rerun("a file does not begin with its header")
         return lines.where(slice(1, None))
     return lines
+
+
+def _parts(scan: Scan, file: Split, begins_file: bool, data: bytes) -> Iterator[tuple[Split, Lines]]:
+    """Short lines under a wide schema would otherwise make far more values than they have bytes."""
+    step = max(1, _MOST_BATCH_BYTES // max(1, sum(map(width, scan.types))))
+    return zip(repeat(file), _records(scan, begins_file, data).parts(step))
 
 
 def _batch(scan: Scan, sources: Sources, file: Split, lines: Lines) -> tuple[pa.Table, int]:
@@ -62,9 +71,7 @@ def _batch(scan: Scan, sources: Sources, file: Split, lines: Lines) -> tuple[pa.
     return pa.Table.from_arrays(arrays or [pa.nulls(len(numbers), pa.bool_())], schema=schema), len(odd_numbers)
 
 
-def _chunks(scan: Scan, bindings: Bindings) -> Iterator[tuple[Split, Lines]]:
-    """Short lines under a wide schema would otherwise make far more values than they have bytes."""
-    step = max(1, _MOST_BATCH_BYTES // max(1, sum(map(width, scan.types))))
+def _chunks(scan: Scan, bindings: Bindings, cancellation: Cancellation) -> Iterator[tuple[Split, bool, bytes]]:
     for split in bindings.files[scan.source]:
         try:
             bindings.sources.version(split)
@@ -72,7 +79,8 @@ def _chunks(scan: Scan, bindings: Bindings) -> Iterator[tuple[Split, Lines]]:
                 checksums.check(split, side, [(split.start, split.end)])
             with bindings.sources.open(split) as file:
                 for begins_file, data in chunks(file, split):
-                    yield from ((split, lines) for lines in _records(scan, begins_file, data).parts(step))
+                    cancellation.check()
+                    yield split, begins_file, data
         except (OSError, pa.ArrowException) as error:
             raise Rerun(f"a file is gone or damaged ({type(error).__name__})") from error
         bindings.work["bytesRead"] += split.end - split.start
@@ -83,24 +91,26 @@ class Parsers:
 
     def __init__(self, limits: Limits) -> None:
         self._pool = ThreadPoolExecutor(limits.threads)
-        self._ahead = min(limits.threads + 1, max(1, limits.memory // (limits.threads * _MEMORY_PER_CHUNK)))
+        self._ahead = min(limits.threads, max(1, limits.memory // (limits.threads * _MEMORY_PER_CHUNK)))
 
-    def read(self, scan: Scan, bindings: Bindings, cancellation: Cancellation) -> Generator[pa.RecordBatch]:
-        """Chunks are read one after another, and parsed side by side."""
-        pending: deque[Future[tuple[pa.Table, int]]] = deque()
-
-        def finished(left: int) -> Iterator[pa.RecordBatch]:
-            while len(pending) > left:
-                table, by_spark = pending.popleft().result()
-                bindings.work.update(rowsRead=table.num_rows, linesBySpark=by_spark)
-                yield from table.to_batches()
-
+    def _map(self, work: Callable[..., _T], arguments: Iterable[tuple[Any, ...]]) -> Iterator[_T]:
+        """In order, and only a little ahead of the reader."""
+        pending: deque[Future[_T]] = deque()
         try:
-            for chunk in _chunks(scan, bindings):
-                cancellation.check()
-                pending.append(self._pool.submit(_batch, scan, bindings.sources, *chunk))
-                yield from finished(self._ahead)
-            yield from finished(0)
+            for given in arguments:
+                pending.append(self._pool.submit(work, *given))
+                if len(pending) > self._ahead:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
         finally:
             for future in pending:
                 future.cancel()
+
+    def read(self, scan: Scan, bindings: Bindings, cancellation: Cancellation) -> Generator[pa.RecordBatch]:
+        """Chunks are read one after another, and are cut into lines and parsed side by side."""
+        parts = chain.from_iterable(self._map(partial(_parts, scan), _chunks(scan, bindings, cancellation)))
+        for table, by_spark in self._map(partial(_batch, scan, bindings.sources), parts):
+            cancellation.check()
+            bindings.work.update(rowsRead=table.num_rows, linesBySpark=by_spark)
+            yield from table.to_batches()

@@ -7,13 +7,13 @@ from stoker.native.text import bitmaps
 from stoker.native.text.bitmaps import Bitmap, Positions
 
 _U = np.uint64
+_Words = npt.NDArray[np.uint64]
 _ONES = _U(0x0101010101010101)
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
-_COUNTS = _BITS.sum(axis=1).astype(np.int32)
 # For each byte, the places of its first set bit, its second, and so on.
-_PLACES = np.argsort(1 - _BITS, axis=1, kind="stable").ravel()
-# Finding one separator costs about as much as listing this many.
-_FINDING = 12
+_PLACES = np.argsort(1 - _BITS, axis=1, kind="stable").ravel().astype(np.uint8)
+# Finding the separators around one field costs about as much as listing this many.
+_FINDING = 16
 
 
 def _between(quotes: Positions, size: int) -> Bitmap:
@@ -26,46 +26,52 @@ def _between(quotes: Positions, size: int) -> Bitmap:
     return words.view(np.uint8)
 
 
-def _running_counts(words: npt.NDArray[np.uint64]) -> npt.NDArray[np.uint64]:
-    """Each byte gets the number of set bits in it and in the lower bytes of its word."""
-    pairs = words - (words >> _U(1) & _U(0x55) * _ONES)
-    nibbles = (pairs & _U(0x33) * _ONES) + (pairs >> _U(2) & _U(0x33) * _ONES)
-    counts: npt.NDArray[np.uint64] = (nibbles + (nibbles >> _U(4)) & _U(0x0F) * _ONES) * _ONES
-    return counts
+def _place_in_word(words: _Words, numbers: _Words) -> _Words:
+    """The place of each word's set bit of that number."""
+    running = np.bitwise_count(words.view(np.uint8)).view("<u8") * _ONES  # In each byte, the bits up to its end.
+    # A byte keeps its top bit if its running count is at most the number. Those bytes are passed.
+    passed = ((numbers + _U(0x80)) * _ONES - running) & _U(0x80) * _ONES
+    shift = np.bitwise_count(passed) << 3
+    rest = numbers - (running << _U(8) >> shift & _U(0xFF))
+    places: _Words = shift + _PLACES.take(((words >> shift & _U(0xFF)) << _U(3) | rest).view(np.int64))
+    return places
 
 
 class Separators:
-    """Those outside the pairs of `quotes`, numbered from 0. About `wanted` of them will be asked for."""
+    """Those outside the pairs of `quotes`, numbered from 0. About `wanted` fields will be asked for."""
 
     def __init__(self, bitmap: Bitmap, quotes: Positions, wanted: int) -> None:
-        self._bits = bitmap
-        if len(quotes):
-            self._bits &= ~_between(quotes, 8 * len(bitmap))
-        self._running = _running_counts(self._bits.view("<u8"))
-        self._before_byte = (self._running << _U(8)).astype("<u8", copy=False).view(np.uint8)
-        self._before_word = np.zeros(len(self._running) + 1, np.int64)
-        np.cumsum((self._running >> _U(56)).view(np.int64), out=self._before_word[1:])
+        self._bits = bitmap & ~_between(quotes, 8 * len(bitmap)) if len(quotes) else bitmap
+        self._words = self._bits.view("<u8")
+        self._before_word = np.empty(len(self._words) + 1, np.int32)
+        self._before_word[0] = 0
+        np.cumsum(np.bitwise_count(self._words), dtype=np.int32, out=self._before_word[1:])
         self._count = int(self._before_word[-1])
         self._lists = wanted * _FINDING > self._count
 
     def before(self, positions: Positions) -> Positions:
         """How many stand before each position."""
-        byte = positions >> 3
-        in_byte = _COUNTS[self._bits[byte] & (1 << (positions & 7)) - 1]
-        counts: Positions = self._before_word[byte >> 3] + self._before_byte[byte] + in_byte
+        word, lower = positions >> 6, (_U(1) << (positions & 63).astype(_U)) - _U(1)
+        counts: Positions = self._before_word.take(word) + np.bitwise_count(self._words.take(word) & lower)
         return counts
 
-    def positions(self, numbers: Positions) -> Positions:
-        """A number that no separator has gives any position."""
+    def _find(self, numbers: Positions) -> tuple[Positions, _Words]:
+        """Their positions, and the bits that follow each in its word."""
+        numbers = np.clip(numbers, 0, self._count - 1).astype(np.int32)
+        word = np.searchsorted(self._before_word[1:], numbers, "right")
+        words = self._words.take(word)
+        place = _place_in_word(words, (numbers - self._before_word.take(word)).astype(_U))
+        return (word << 6) + place, words >> place >> _U(1)
+
+    def around(self, numbers: Positions) -> tuple[Positions, Positions]:
+        """The positions of the separators before these, and their own. One that is not there gets any position."""
         if not self._count:
-            return np.zeros_like(numbers)
+            return numbers, numbers
         if self._lists:
-            return bitmaps.positions_in(self._bits).take(numbers, mode="clip")
-        numbers = np.clip(numbers, 0, self._count - 1)
-        word = np.searchsorted(self._before_word, numbers, "right") - 1
-        rest = numbers - self._before_word[word]
-        # A byte keeps its top bit if its running count is at most `rest`. Those bytes are passed.
-        passed = ((rest.astype(np.uint64) + _U(0x80)) * _ONES - self._running[word]) >> _U(7) & _ONES
-        byte = 8 * word + (passed * _ONES >> _U(56)).view(np.int64)
-        found: Positions = 8 * byte + _PLACES[8 * self._bits[byte].astype(np.intp) + rest - self._before_byte[byte]]
-        return found
+            listed = bitmaps.positions_in(self._bits)
+            return listed.take(numbers - 1, mode="clip"), listed.take(numbers, mode="clip")
+        previous, following = self._find(numbers - 1)
+        own = previous + np.bitwise_count(following ^ following - _U(1))
+        far = (following == 0) | (numbers == 0)
+        own[far] = self._find(numbers[far])[0]
+        return previous, own

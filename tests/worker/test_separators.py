@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stoker.native.text import bitmaps
+from stoker.native.text.bitmaps import Marks
 from stoker.native.text.separators import Separators
 
 
@@ -13,8 +13,10 @@ def test_numbers_and_positions(density, wanted):
     r = np.random.default_rng(1)
     mask, quotes = r.random(5003) < density, np.sort(r.choice(5003, 40, replace=False))
     mask[quotes] = False
-    separators = Separators(bitmaps.of_bytes(mask.tobytes(), b"\1"), quotes, wanted)
+    separators = Separators(Marks(mask.tobytes()).bitmap(b"\1"), quotes, wanted)
     listed = np.flatnonzero(mask)
     listed = listed[np.searchsorted(quotes, listed) % 2 == 0]
-    assert np.array_equal(separators.positions(np.arange(len(listed))), listed)
+    previous, own = separators.around(np.arange(len(listed)))
+    assert np.array_equal(own, listed)
+    assert np.array_equal(previous[1:], listed[:-1])
     assert np.array_equal(separators.before(np.arange(5003)), np.searchsorted(listed, np.arange(5003)))
