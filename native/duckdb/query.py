@@ -94,18 +94,25 @@ def _values(plan: p.Values) -> str:
     return f"SELECT * FROM (VALUES {rows}) t({', '.join(_names(plan, '')) or 'filler'})"
 
 
+def _is_one_of(ways: list[int]) -> str:
+    """DuckDB makes a join of a long `IN`."""
+    in_a_row = ways[-1] - ways[0] + 1 == len(ways)
+    return f"way BETWEEN {ways[0]} AND {ways[-1]}" if in_a_row else " OR ".join(f"way = {way}" for way in ways)
+
+
 def _expand(plan: p.Expand, source: str, names: list[str]) -> str:
     def column(choices: tuple[Expr, ...]) -> str:
-        ways: dict[Expr, list[str]] = {}
+        ways: dict[Expr, list[int]] = {}
         for way, expr in enumerate(choices):
-            ways.setdefault(expr, []).append(str(way))
+            ways.setdefault(expr, []).append(way)
         if len(ways) == 1:
             return lower(choices[0], names)
-        cases = (f"WHEN way IN ({', '.join(numbers)}) THEN {lower(expr, names)}" for expr, numbers in ways.items())
+        cases = (f"WHEN {_is_one_of(numbers)} THEN {lower(expr, names)}" for expr, numbers in ways.items())
         return f"CASE {' '.join(cases)} END"
 
     columns = select_list(map(column, zip(*plan.projections, strict=True)))
-    return f"SELECT {columns} FROM {source}, range({len(plan.projections)}) ways(way)"
+    # Not a cross join: DuckDB would store the rows and stream the ways, if it took the rows for fewer.
+    return f"SELECT {columns} FROM (SELECT *, unnest({list(range(len(plan.projections)))}) AS way FROM {source}) t"
 
 
 def _explode(plan: p.Explode, source: str, names: list[str]) -> str:

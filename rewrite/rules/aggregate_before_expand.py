@@ -1,4 +1,4 @@
-"""For rollups, cubes and grouping sets: aggregates once by all the keys, and expands those groups, not the rows."""
+"""For rollups and cubes: aggregates once by all the keys, and expands those groups, not the rows."""
 
 from stoker.rewrite import partial
 from stoker.rewrite import plans as p
@@ -16,9 +16,12 @@ def _pushed_down(plan: p.Plan) -> p.Plan:
         return plan
 
     keys = [[substitute(key, projection) for key in plan.keys] for projection in expand.projections]
-    grouped = [expand.child.columns[index] for index in sorted(columns_in(*(key for row in keys for key in row)))]
-    if not grouped:  # An aggregate without keys would make a row out of none.
+    used = [columns_in(*row) for row in keys]
+    widest = max(used, key=len)
+    # An aggregate without keys would make a row out of none. One by more keys than any set has may merge nothing.
+    if not widest or not all(columns <= widest for columns in used):
         return plan
+    grouped = [expand.child.columns[index] for index in sorted(widest)]
     calls = tuple(call.map(lambda expr: substitute(expr, first)) for call in plan.calls)
     groups = partial.first_step(p.Aggregate(expand.child, tuple(grouped), calls), expand.child)
     moved: dict[int, Expr] = {column.index: Column(place, column.type) for place, column in enumerate(grouped)}
