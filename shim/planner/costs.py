@@ -17,6 +17,7 @@ _CALLED = 5
 # Functions that are slower than Spark's.
 _PER_CALL = {"Murmur3Hash": -30, "XxHash64": -30, "Crc32": -150}
 _PER_ROW: dict[type[p.Plan], int] = {p.Aggregate: 41, p.Join: 100, p.Sort: 610, p.Window: 619, p.Explode: 30}
+_MANY_KEPT = 0.5
 
 
 def _values(type_: Type) -> int:
@@ -26,24 +27,37 @@ def _values(type_: Type) -> int:
     return 2 if type_.kind in ("string", "binary", "decimal") else 1
 
 
-def _volume(plan: p.Plan) -> float:
-    return estimate(plan).rows * sum(map(_values, plan.types))
-
-
-def _saving(plan: p.Plan) -> float:
-    if isinstance(plan, p.Scan):
-        return _SCANNED * _volume(plan) + (_TEXT_BYTE * plan.bytes if plan.text else 0)
-    if isinstance(plan, p.Input):
-        return -_TO_NATIVE * _volume(plan)
-    rows = sum(estimate(child).rows for child in plan.children)
+def _saved_per_row(plan: p.Plan) -> float:
     if isinstance(plan, p.Filter | p.Project):
         exprs = plan.exprs if isinstance(plan, p.Project) else (plan.condition,)
         parts = (part for expr in exprs for part in walk(expr))
-        return rows * sum(_PER_CALL.get(part.name, _CALLED) for part in parts if isinstance(part, Call))
+        return sum(_PER_CALL.get(part.name, _CALLED) for part in parts if isinstance(part, Call))
     calls = len(plan.calls) if isinstance(plan, p.Aggregate | p.Window) else 1
-    return rows * _PER_ROW.get(type(plan), 0) * math.sqrt(max(1, calls))
+    return _PER_ROW.get(type(plan), 0) * math.sqrt(max(1, calls))
 
 
-def pays(plan: p.Plan, written: bool) -> bool:
-    """Rows that are `written` natively never cross to Spark."""
-    return sum(map(_saving, p.walk(plan))) > (0 if written else _TO_SPARK * _volume(plan))
+def _gain(plan: p.Plan, written: bool, least_kept: float) -> float:
+    def rows(node: p.Plan) -> float:
+        return max(estimate(node).rows, least_kept * estimate(node).unfiltered)
+
+    def volume(node: p.Plan) -> float:
+        return rows(node) * sum(map(_values, node.types))
+
+    def saving(node: p.Plan) -> float:
+        if isinstance(node, p.Scan):
+            return _SCANNED * volume(node) + (_TEXT_BYTE * node.bytes if node.text else 0)
+        if isinstance(node, p.Input):
+            return -_TO_NATIVE * volume(node)
+        return _saved_per_row(node) * sum(map(rows, node.children))
+
+    return sum(map(saving, p.walk(plan))) - (0 if written else _TO_SPARK * volume(plan))
+
+
+def pays(plan: p.Plan, written: bool, feeds_spark: bool) -> bool:
+    """Rows that are `written` natively never cross to Spark.
+
+    A filter's yield is a guess. A collected result must be small, but one that `feeds_spark` has to pay even if its
+    filters keep many rows.
+    """
+    doubtful = feeds_spark and not written and not any(isinstance(node, p.Limit) for node in p.walk(plan))
+    return _gain(plan, written, 0) > 0 and (not doubtful or _gain(plan, written, _MANY_KEPT) > 0)

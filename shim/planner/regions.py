@@ -65,7 +65,7 @@ class _Region:
 
 class _Chooser:
     def __init__(self, nodes: Sequence[SparkNode], context: Context) -> None:
-        self.context = context
+        self.context, self.top = context, nodes[-1]
         self.least_bytes = context.settings[settings.MIN_INPUT_BYTES]
         self.done: dict[int, Native] = {}
         self.reasons: dict[int, str] = {}
@@ -133,7 +133,8 @@ class _Chooser:
             return _TOO_SMALL
         if streamed and under_limit:
             return "Spark stops reading once the limit is reached"
-        return None if costs.pays(native.plan, written) else "converting its rows would cost more than it saves"
+        pays = costs.pays(native.plan, written, feeds_spark=self.top not in native.nodes)
+        return None if pays else "converting its rows would cost more than it saves"
 
 
 def _describe(region: _Region, context: Context, verifies: bool) -> tuple[p.Plan, Json]:

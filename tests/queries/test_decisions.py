@@ -38,6 +38,12 @@ def test_region_is_offloaded_only_where_it_pays(spark, query, where):
     compare(spark, query, where, settings=BY_COST)
 
 
+def test_selective_filter_is_trusted_only_at_the_top(spark):
+    rows = "SELECT {} * FROM t WHERE s = 'a'"
+    compare(spark, rows.format(""), "native", settings=BY_COST)
+    compare(spark, rows.format("/*+ REPARTITION(2) */"), "spark", settings=BY_COST)
+
+
 def test_explain_is_readable_and_launches_no_job(spark, capsys):
     tracker = spark.sparkContext.statusTracker()
     before = set(tracker.getJobIdsForGroup())
