@@ -17,10 +17,10 @@ from tests.oracle import assert_same_rows, place
 WIDTH = 199
 
 
-def both(spark, name, action, rounds=1):
-    """The last round's seconds. `action` gives a DataFrame and its rows."""
+def both(spark, name, action, rounds=1, rows_of=list):
+    """The last round's seconds. `action` gives a DataFrame and a result, whose rows are compared afterwards."""
     (stock, (_, wanted)), (native, (frame, got)) = [timed(spark, on, action) for on in (False, True) * rounds][-2:]
-    assert_same_rows(wanted, got)
+    assert_same_rows(rows_of(wanted), rows_of(got))
     assert place(stoker.report(frame)) == "native", stoker.report(frame)
     print(f"{name}: Spark {stock:.2f} s, Stoker {native:.2f} s, {stock / native:.1f} times", flush=True)
     return stock, native
@@ -42,17 +42,20 @@ def csv(spark, folder, options):
 
 
 def write(spark, folder, options):
-    def action(scale):
-        out = tempfile.mkdtemp(dir=folder)
-        frame = spark.read.parquet(
-            str(ensure_data(scale, options.data if scale == options.scale else None)["lineitem"])
-        )
-        frame = frame.where("l_shipdate >= '1995-01-01' AND l_quantity < 25")
-        frame.write.mode("overwrite").partitionBy("l_shipmode").parquet(out)
-        return frame, duckdb.sql("SELECT count(*) FROM read_parquet(?)", params=[f"{out}/*/*.parquet"]).fetchall()
+    def compared(name, path):
+        def action():
+            frame = spark.read.parquet(str(path)).where("l_shipdate >= '1995-01-01' AND l_quantity < 25")
+            frame.write.mode("overwrite").partitionBy("l_shipmode").parquet(out := tempfile.mkdtemp(dir=folder))
+            return frame, out
 
-    both(spark, "warming up", lambda: action(0.2))
-    both(spark, "filtering lineitem into partitioned Parquet", lambda: action(options.scale))
+        def totals(out):
+            query = "SELECT l_shipmode, count(*), sum(l_extendedprice) FROM read_parquet(?) GROUP BY ALL"
+            return duckdb.sql(query, params=[f"{out}/*/*.parquet"]).fetchall()
+
+        both(spark, name, action, rows_of=totals)
+
+    compared("warming up", ensure_data(0.2, None)["lineitem"])
+    compared("filtering lineitem into partitioned Parquet", ensure_data(options.scale, options.data)["lineitem"])
 
 
 def s3(spark, _folder, options):

@@ -85,7 +85,10 @@ class DuckDB:
                 cancellation.on_request(cursor.interrupt)
                 for slot, table in bindings.inputs.items():
                     cursor.register(f"input{slot}", table)
-                if not all(file.is_local for files in bindings.files.values() for file in files):
+                if all(file.is_local for files in bindings.files.values() for file in files):
+                    # The kernel reads ahead already, and bytes that are fetched early leave the processor's cache.
+                    cursor.execute("SET SESSION disable_parquet_prefetching = true")
+                else:
                     cursor.execute("SET SESSION parquet_metadata_cache = false")  # Their names do not come again.
                 cursor.execute(f"SET enable_profiling = 'no_output'; SET max_streaming_buffer_size = '{self._buffer}B'")
                 yield from cursor.sql(query).to_arrow_reader(_BATCH_ROWS)

@@ -17,6 +17,7 @@ from stoker.rewrite.formats import Write
 from stoker.rewrite.types import Type
 
 _SAMPLE_ROWS = 20_000
+_MOST_ROWS_AT_ONCE = 8192
 # Of equal length.
 _ARROW, _STOKER = b"parquet-cpp-arrow", b"parquet-mr-stoker"
 
@@ -61,6 +62,12 @@ def _with_dictionary(first: pa.Table) -> list[str] | bool:
     return [name for name in sample.column_names if len(sample[name].unique()) < 0.95 * _SAMPLE_ROWS]
 
 
+def _rows_at_once(first: pa.Table, write: Write) -> int:
+    """The writer checks a page's size after this many values. More are quicker."""
+    widest = max(column.nbytes for column in first.columns) // max(1, first.num_rows)
+    return max(1, min(_MOST_ROWS_AT_ONCE, write.page_bytes // (2 * widest + 1)))
+
+
 def _earliest_is_old(array: pa.Array) -> bool:
     type_ = array.type
     if pa.types.is_struct(type_):
@@ -87,6 +94,7 @@ class ParquetFile:
             dictionary_pagesize_limit=write.dictionary_page_bytes,
             use_deprecated_int96_timestamps=write.int96,
             write_statistics=[name for name in _leaves(schema.empty_table()).column_names if name not in unbounded],
+            write_batch_size=_rows_at_once(first, write),
             store_decimal_as_integer=True,
             store_schema=False,
             write_page_checksum=True,
