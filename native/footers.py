@@ -202,13 +202,23 @@ class Footer:
         return any(isinstance(bound, int) and abs(bound) >= extreme for pair in self._bounds(leaf) for bound in pair)
 
     def _bounds(self, leaf: int) -> list[_Bounds]:
-        def of_group(index: int) -> _Bounds:
-            statistics = self.metadata.row_group(index).column(leaf).statistics
-            return (statistics.min_raw, statistics.max_raw) if statistics and statistics.has_min_max else (None, None)
-
         if leaf not in self._known_bounds:
-            self._known_bounds[leaf] = list(map(of_group, range(self.metadata.num_row_groups)))
+            self._known_bounds[leaf] = [self._bounds_in(group, leaf) for group in range(self.metadata.num_row_groups)]
         return self._known_bounds[leaf]
+
+    def _bounds_in(self, group: int, leaf: int) -> _Bounds:
+        statistics = self.metadata.row_group(group).column(leaf).statistics
+        return (statistics.min_raw, statistics.max_raw) if statistics and statistics.has_min_max else (None, None)
+
+    def span(self, column: ScanColumn, rules: ReadRules) -> int | None:
+        """How many integers or days lie within the column's bounds, to judge by a few row groups."""
+        countable = column.partition is None and (column.type.is_integral or column.type.kind == "date")
+        if not countable or not (found := self._fields.find(column.name, rules)):
+            return None
+        last = self.metadata.num_row_groups - 1
+        groups = {0, last // 2, last} if last >= 0 else ()
+        bounds = [bound for group in groups for bound in self._bounds_in(group, found[1]) if isinstance(bound, int)]
+        return max(bounds) - min(bounds) + 1 if bounds else None
 
     def row_groups(self, column: ScanColumn, rules: ReadRules) -> list[RowGroup]:
         """Empty unless the file's statistics are in the terms of the IR's literals."""

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 from stoker.rewrite import plans as p
-from stoker.rewrite.expressions import Call, Column, Expr
+from stoker.rewrite.expressions import Call, Column, Expr, Literal, conjuncts
+from stoker.rewrite.lineage import origins
 from stoker.rewrite.types import Type
 
 _WIDTHS = {"boolean": 1, "byte": 1, "short": 2, "integer": 4, "float": 4, "date": 4, "decimal": 16, "string": 24}
@@ -112,3 +113,18 @@ def estimate(plan: p.Plan) -> Estimate:
 
 def estimated_bytes(plan: p.Plan) -> float:
     return estimate(plan).rows * max(1, sum(map(width, plan.types)))
+
+
+def distinct_values(plan: p.Plan, value: Expr) -> float:
+    """At most about this many, among the plan's rows. Infinite if nothing is known."""
+    if not isinstance(value, Column):
+        return 1 if isinstance(value, Literal) else math.inf
+    if isinstance(plan, p.Scan):
+        return (plan.spans and plan.spans[value.index]) or math.inf
+    for condition in conjuncts(plan.condition) if isinstance(plan, p.Filter) else ():
+        match condition:
+            case Call(name="EqualTo" | "In", args=(column, *choices)) if column == value:
+                if all(isinstance(choice, Literal) for choice in choices):
+                    return len(choices)
+    below = ((plan.children[position], index) for position, index in origins(plan, value.index))
+    return sum(distinct_values(child, child.columns[index]) for child, index in below) or math.inf

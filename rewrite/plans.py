@@ -83,7 +83,8 @@ class ReadRules(Node):
 class Scan(Plan):
     """Files. `source` is the key to them: a table of the region or, in a fragment, a slot of the task.
 
-    They are Parquet unless `text` is set. `rows` and `bytes` are estimates for the whole table.
+    They are Parquet unless `text` is set. `rows` and `bytes` are estimates for the whole table. So are `spans`:
+    for each field, how many integers lie within its bounds, or None if that is unknown.
     """
 
     source: int
@@ -93,6 +94,7 @@ class Scan(Plan):
     rows: int = field(default=0, compare=False)
     bytes: int = field(default=0, compare=False)
     text: Csv | JsonLines | None = None
+    spans: tuple[int | None, ...] = field(default=(), compare=False)
 
     def _types(self) -> Iterable[Type]:
         return (column.type for column in self.fields)

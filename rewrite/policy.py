@@ -22,6 +22,7 @@ class Policy:
     broadcast_bias: float = 1
     reduction: bool = True
     reduction_min_rows: int = 100_000
+    range_rows: int = 3_000_000
     worker: WorkerOptions = WorkerOptions()  # noqa: RUF009
 
     @property

@@ -136,7 +136,12 @@ REDUCTION_ENABLED = _declare(
     "true",
     "Whether filtered dimensions reduce other tables ahead of joins and aggregates.",
 )
-REDUCTION_MIN_ROWS = _declare("semiJoinReduction.minRows", _count, "100000", "A table with fewer rows is not reduced.")
+REDUCTION_MIN_ROWS = _declare(
+    "semiJoinReduction.minRows",
+    _count,
+    "100000",
+    "A table with fewer rows is not reduced, nor aggregated before a join.",
+)
 VERIFY_FRACTION = _declare(
     "verify.fraction",
     _share,

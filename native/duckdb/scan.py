@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from stoker.native.duckdb import sql
 from stoker.native.duckdb.query import select_list
@@ -62,17 +63,28 @@ def _partition_value(files: Sequence[Split], position: int, type_: Type) -> str:
     return f"list_extract({sql.literal(tuple(values), Type('array', children=(type_,)))}, file_index::BIGINT + 1)"
 
 
-def _select(
-    scan: Scan, layout: _Layout, files: Sequence[Split], names: Sequence[str], groups: Sequence[int] | None
-) -> str:
+@dataclass
+class _Run:
+    """Files that one `read_parquet` takes, by the `names` that DuckDB knows. Only a lone file has `groups`."""
+
+    layout: _Layout
+    groups: Sequence[int] | None
+    files: list[Split] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    rows: int = 0
+
+
+def _select(scan: Scan, run: _Run) -> str:
     columns = [
         _read(f"f.{sql.identifier(stored.name if stored else '')}", stored, column.type)
         if column.partition is None
-        else _partition_value(files, column.partition, column.type)
-        for column, stored in zip(scan.fields, layout, strict=True)
+        else _partition_value(run.files, column.partition, column.type)
+        for column, stored in zip(scan.fields, run.layout, strict=True)
     ]
-    paths = ", ".join(map(sql.text, names))
-    query = f"SELECT {select_list(columns)} FROM read_parquet([{paths}], {_OPTIONS}) f"
+    paths, groups = ", ".join(map(sql.text, run.names)), run.groups
+    # DuckDB's own guess goes by the first file. The scan's is lower where it stands for a part of the rows.
+    options = f"{_OPTIONS}, explicit_cardinality = {max(1, min(run.rows, scan.rows or run.rows))}"
+    query = f"SELECT {select_list(columns)} FROM read_parquet([{paths}], {options}) f"
     if groups is None:
         return query
     if groups[-1] - groups[0] + 1 == len(groups):
@@ -103,7 +115,7 @@ def scan_sql(scan: Scan, bindings: Bindings, remote_name: Callable[[Split, bytes
         else:
             by_file.append([split])
     partitioned = any(column.partition is not None for column in scan.fields)
-    runs: list[tuple[_Layout, list[Split], list[str], list[int] | None]] = []
+    runs: list[_Run] = []
     footers = read_footers([pieces[0] for pieces in by_file], bindings.sources)
     for pieces, footer in zip(by_file, footers, strict=True):
         file, groups = pieces[0], _row_groups(footer, pieces)
@@ -113,11 +125,13 @@ def scan_sql(scan: Scan, bindings: Bindings, remote_name: Callable[[Split, bytes
         if (partitioned or groups is not None) and any(map(footer.has_column, _VIRTUAL_COLUMNS)):
             raise Rerun("a file has a column named like one of the reader's own")
         layout = tuple(footer.stored(c, scan.rules) if c.partition is None else None for c in scan.fields)
-        if groups is None and runs and (runs[-1][0], runs[-1][3]) == (layout, None):
-            runs[-1][1].append(file)
-            runs[-1][2].append(name)
-        elif groups != []:
-            runs.append((layout, [file], [name], groups))
+        if groups == []:
+            continue
+        if groups or not runs or (runs[-1].layout, runs[-1].groups) != (layout, None):
+            runs.append(_Run(layout, groups))
+        runs[-1].files.append(file)
+        runs[-1].names.append(name)
+        runs[-1].rows += footer.metadata.num_rows
     if not runs:
         return f"SELECT {select_list(sql.literal(None, type_) for type_ in scan.types)} WHERE false"
-    return " UNION ALL ".join(_select(scan, *run) for run in runs)
+    return " UNION ALL ".join(_select(scan, run) for run in runs)

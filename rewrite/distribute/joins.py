@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from stoker.rewrite import plans as p
 from stoker.rewrite import printer
+from stoker.rewrite.dimensions import MOST_ROWS_KEPT
 from stoker.rewrite.distribute import skipping
 from stoker.rewrite.distribute.flows import Flow, Pipe, Stored, Table, each, flow_bytes, is_one_task, keyed
 from stoker.rewrite.distribute.launcher import Launcher, size_text
 from stoker.rewrite.estimates import estimate
 from stoker.rewrite.expressions import Column, Expr, substitute
 from stoker.rewrite.lineage import keys_of, origins, reducible_sides, scan_columns
-from stoker.rewrite.rules.reduce_by_semi_joins import MOST_ROWS_KEPT
 
 _SIDES = ("left", "right")
 _LEAST_ROWS_REMOVED = 4  # for each row of a dimension

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from stoker.rewrite import plans as p
 from stoker.rewrite import printer
-from stoker.rewrite.distribute import aggregates, joins, packing, skipping, sorts
+from stoker.rewrite.distribute import aggregates, clustered, joins, packing, skipping, sorts
 from stoker.rewrite.distribute.flows import Flow, Pipe, Stored, Table, each, flow_bytes, is_one_task
 from stoker.rewrite.distribute.launcher import Launcher
 from stoker.rewrite.distribute.stages import Cluster, Read, Result, Stage, Written
@@ -64,6 +64,9 @@ class _Region:
                 return self._shared(plan)
             case p.Limit(child=p.Sort() as order, count=int(count)) if count + plan.offset <= sorts.MAX_TOP_ROWS:
                 return sorts.top(plan, order, self.flow(order.child), self.launcher)
+            case p.Aggregate() if parts := clustered.inputs_by_range(plan, self.tables, self.launcher, self.one_task):
+                pipes = [replace(pipe, divided=()) for part in parts for pipe in self.flow(part)]
+                return self._union(each(pipes, lambda child: plan.with_children([child])))
         return self._operator(plan, [self.flow(child) for child in plan.children])
 
     def _operator(self, plan: p.Plan, flows: list[Flow]) -> Flow:

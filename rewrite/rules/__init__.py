@@ -5,15 +5,19 @@ from collections.abc import Callable
 from stoker.rewrite.plans import Plan
 from stoker.rewrite.policy import Policy
 from stoker.rewrite.rules.aggregate_before_expand import aggregate_before_expand
+from stoker.rewrite.rules.aggregate_before_join import aggregate_before_join
 from stoker.rewrite.rules.drop_implied_not_null import drop_implied_not_null
 from stoker.rewrite.rules.reduce_by_semi_joins import reduce_by_semi_joins
+from stoker.rewrite.rules.share_reduced_scans import share_reduced_scans
 from stoker.rewrite.rules.share_repeated_subplans import share_repeated_subplans
 
 RULES: tuple[Callable[[Plan, Policy], Plan], ...] = (
     drop_implied_not_null,
     aggregate_before_expand,
+    aggregate_before_join,
     share_repeated_subplans,
     reduce_by_semi_joins,
+    share_reduced_scans,
 )
 
 

@@ -3,33 +3,11 @@
 Spark infers such filters everywhere. They cost time, and they make the copies of a repeated subplan differ.
 """
 
-from collections.abc import Iterable
-
 from stoker.rewrite import plans as p
 from stoker.rewrite.expressions import Call, Column, Expr, conjuncts
 from stoker.rewrite.lineage import keys_of, reducible_sides
+from stoker.rewrite.nulls import needed_by
 from stoker.rewrite.policy import Policy
-
-_NULL_IF_ANY_ARGUMENT_IS = frozenset(
-    {
-        *("EqualTo", "LessThan", "LessThanOrEqual", "GreaterThan", "GreaterThanOrEqual", "Not"),
-        *("Add", "Subtract", "Multiply", "Divide", "Cast", "Substring"),
-        *("Like", "StartsWith", "EndsWith", "Contains"),
-    }
-)
-
-
-def _needed_by(exprs: Iterable[Expr]) -> set[int]:
-    """The columns whose NULL makes one of these expressions NULL."""
-    needed: set[int] = set()
-    for expr in exprs:
-        if isinstance(expr, Column):
-            needed.add(expr.index)
-        elif isinstance(expr, Call) and expr.name in _NULL_IF_ANY_ARGUMENT_IS:
-            needed |= _needed_by(expr.args)
-        elif isinstance(expr, Call) and expr.name == "In":
-            needed |= _needed_by(expr.args[:1])
-    return needed
 
 
 def _checked_column(condition: Expr) -> int | None:
@@ -42,9 +20,9 @@ def _checked_column(condition: Expr) -> int | None:
 def _for_children(plan: p.Plan, rejected: set[int]) -> list[set[int]]:
     match plan:
         case p.Project():
-            return [_needed_by(plan.exprs[index] for index in rejected)]
+            return [needed_by(plan.exprs[index] for index in rejected)]
         case p.Aggregate():
-            return [_needed_by(plan.keys[index] for index in rejected if index < len(plan.keys))]
+            return [needed_by(plan.keys[index] for index in rejected if index < len(plan.keys))]
         case p.Sort() | p.Union():
             return [rejected] * len(plan.children)
         case p.Join():
@@ -59,8 +37,8 @@ def _for_side(join: p.Join, side: int, rejected: set[int]) -> set[int]:
     columns = set(rejected) if passes else set()
     keys: set[int] = set()
     if side in reducible_sides(join):
-        columns |= _needed_by(conjuncts(join.condition))
-        keys = _needed_by(keys_of(join, side))
+        columns |= needed_by(conjuncts(join.condition))
+        keys = needed_by(keys_of(join, side))
     return keys | {index - first for index in columns if index in own}
 
 
@@ -68,7 +46,7 @@ def _visit(plan: p.Plan, rejected: set[int]) -> p.Plan:
     """Rows with a NULL in a `rejected` column have no effect on the answer."""
     if isinstance(plan, p.Filter):
         conditions = conjuncts(plan.condition)
-        rejected = rejected | _needed_by(conditions)
+        rejected = rejected | needed_by(conditions)
         kept = [condition for condition in conditions if _checked_column(condition) not in rejected]
         checked = {index for condition in kept if (index := _checked_column(condition)) is not None}
         return p.filtered(_visit(plan.child, rejected | checked), kept)

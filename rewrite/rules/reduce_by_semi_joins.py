@@ -5,47 +5,14 @@ dimension, a semi-join with that dimension can discard those rows where they are
 top, so a table reduced by one join serves as a filtered dimension for the joins below it.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
 from stoker.rewrite import plans as p
+from stoker.rewrite.dimensions import MOST_ROWS_KEPT, dimensions, is_table, reducer
 from stoker.rewrite.estimates import estimate, estimated_bytes
 from stoker.rewrite.expressions import Column
 from stoker.rewrite.lineage import keys_of, origins, reducible_sides
 from stoker.rewrite.policy import Policy
 
-MOST_ROWS_KEPT = 0.5
 _LEAST_SIZE_RATIO = 4
-
-
-class _Dimension(NamedTuple):
-    """A subplan, the positions of the children that lead to it, and its key."""
-
-    plan: p.Plan
-    path: tuple[int, ...]
-    key: int
-
-
-def _is_table(plan: p.Plan) -> bool:
-    """Whether the plan is one table, at most filtered, or is computed ahead anyway."""
-    if isinstance(plan, p.Filter | p.Project):
-        return _is_table(plan.child)
-    if isinstance(plan, p.Join):
-        return plan.reducer is not None and _is_table(plan.left)
-    return isinstance(plan, p.Shared) or not plan.children
-
-
-def _dimensions(plan: p.Plan, index: int, path: tuple[int, ...] = ()) -> Iterator[_Dimension]:
-    """The tables that hold every value, other than NULL, of the column."""
-    if _is_table(plan):
-        yield _Dimension(plan, path, index)
-    elif not isinstance(plan, p.Union):
-        for side, column in origins(plan, index):
-            yield from _dimensions(plan.children[side], column, (*path, side))
-            if isinstance(plan, p.Join) and plan.kind in ("inner", "semi"):
-                for own, other in zip(keys_of(plan, side), keys_of(plan, 1 - side), strict=True):
-                    if own == plan.children[side].columns[column] and isinstance(other, Column):
-                        yield from _dimensions(plan.children[1 - side], other.index, (*path, 1 - side))
 
 
 def _replace_at(plan: p.Plan, path: tuple[int, ...], new: p.Plan) -> p.Plan:
@@ -66,11 +33,11 @@ def _reduce(plan: p.Plan, index: int, dimension: p.Plan, key: int, saves: str | 
     """Reduces the tables that the column comes from, where that `saves` work on the way up."""
     if _is_reduced_by(plan, dimension):
         return plan
-    if _is_table(plan):
+    if is_table(plan):
         smaller = estimate(dimension).rows * _LEAST_SIZE_RATIO <= estimate(plan).rows
         if saves is None or not smaller or plan == dimension:
             return plan
-        return p.Join(plan, dimension, "semi", (plan.columns[index],), (dimension.columns[key],), reducer=saves)
+        return reducer(plan, index, dimension, key, saves)
     if isinstance(plan, p.Aggregate | p.Window) or (isinstance(plan, p.Join) and plan.kind in ("semi", "anti")):
         saves = "work"
     elif isinstance(plan, p.Join):
@@ -87,7 +54,7 @@ def _reduce_side(join: p.Join, side: int, pair: int, policy: Policy) -> p.Join:
         return join
     candidates = [
         found
-        for found in _dimensions(join.children[1 - side], source_key.index)
+        for found in dimensions(join.children[1 - side], source_key.index)
         if estimate(found.plan).kept <= MOST_ROWS_KEPT and estimated_bytes(found.plan) <= policy.try_bytes
     ]
     if not candidates:
@@ -96,7 +63,9 @@ def _reduce_side(join: p.Join, side: int, pair: int, policy: Policy) -> p.Join:
     dimension = found.plan if isinstance(found.plan, p.Shared) else p.Shared(found.plan)
     target = join.children[side]
     # A dimension deep in the other side reduces even a bare table: the join itself would come too late for that.
-    reduced = _reduce(target, target_key.index, dimension, found.key, "movement" if found.path else None)
+    # And the engine filters a scan by a join's keys only if there is just one.
+    saves = ("work" if len(join.left_keys) > 1 else "movement") if found.path else None
+    reduced = _reduce(target, target_key.index, dimension, found.key, saves)
     if reduced == target:
         return join
     source = _replace_at(join.children[1 - side], found.path, dimension)
@@ -109,10 +78,10 @@ def _without_small_targets(root: p.Plan, policy: Policy) -> p.Plan:
     def visit(plan: p.Plan, serves: bool) -> p.Plan:
         if isinstance(plan, p.Shared):
             if plan not in done:
-                done[plan] = p.Shared(visit(plan.child, _is_table(plan.child)))
+                done[plan] = p.Shared(visit(plan.child, is_table(plan.child)))
             return done[plan]
-        reducer = isinstance(plan, p.Join) and plan.reducer
-        if reducer and not serves and estimate(plan.children[0]).unfiltered < policy.reduction_min_rows:
+        reduces = isinstance(plan, p.Join) and plan.reducer
+        if reduces and not serves and estimate(plan.children[0]).unfiltered < policy.reduction_min_rows:
             return visit(plan.children[0], serves)
         return p.map_children(plan, lambda child: visit(child, serves))
 

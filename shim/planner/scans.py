@@ -1,6 +1,7 @@
 """The leaves that native code reads by itself."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from stoker.native.failures import Rerun
 from stoker.native.footers import read_footer
@@ -55,14 +56,15 @@ def _check(step: Translation) -> None:
         raise Unsupported("spark.sql.parquet.int96TimestampConversion is set")
 
 
-def _estimated_rows(fields: Json, size: int, sources: Sources) -> int:
+def _with_estimates(scan: p.Scan, fields: Json, sources: Sources) -> p.Scan:
     """From the footer of the largest file, which the run will need anyway."""
     if fields["largest"]:
         path, length = fields["largest"]
         with suppress(Rerun):
             footer = read_footer(Split(path, length, 0, length, table=fields["table"]), sources)
-            return int(footer.metadata.num_rows * size / length)
-    return size // (_BYTES_PER_VALUE * max(1, len(fields["allDataColumns"])))
+            spans = tuple(footer.span(column, scan.rules) for column in scan.fields)
+            return replace(scan, rows=int(footer.metadata.num_rows * scan.bytes / length), spans=spans)
+    return replace(scan, rows=scan.bytes // (_BYTES_PER_VALUE * max(1, len(fields["allDataColumns"]))))
 
 
 def file_scan(step: Translation) -> p.Plan:
@@ -85,7 +87,7 @@ def file_scan(step: Translation) -> p.Plan:
         for kind in ("datetime", "int96")
     )
     rules = p.ReadRules(context.flag("spark.sql.caseSensitive"), context.session.spark >= (4, 0), *rebase)
-    return p.Scan(fields["table"], columns, rules, label, _estimated_rows(fields, size, context.sources), size)
+    return _with_estimates(p.Scan(fields["table"], columns, rules, label, bytes=size), fields, context.sources)
 
 
 def local_table(step: Translation) -> p.Plan:

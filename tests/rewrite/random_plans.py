@@ -1,6 +1,7 @@
 """Seeded random join graphs, over small tables full of NULL and duplicate keys."""
 
 import random
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -49,9 +50,11 @@ class RandomPlans:
         count = {"IsNotNull": 0, "IsNull": 0, "In": 4}.get(name, 1)
         return predicate(name, self.column(plan), *(number(self.random.randrange(12)) for _ in range(count)))
 
-    def scan(self):
-        source = self.random.choices(range(len(SIZES)), (1, 4, 6, 6, 8, 8))[0]
-        scan = p.Scan(source, tuple(p.ScanColumn(name, LONG) for name in "abc"), label=f"t{source}", rows=SIZES[source])
+    def scan(self, source=None):
+        source = source or self.random.choices(range(len(SIZES)), (1, 4, 6, 6, 8, 8))[0]
+        fields = tuple(p.ScanColumn(name, LONG) for name in self.random.sample("abc", self.random.choice([2, 3, 3])))
+        # The spans are far too small, so that rules apply. No answer may depend on them.
+        scan = p.Scan(source, fields, label=f"t{source}", rows=SIZES[source], spans=(2,) * len(fields))
         return p.filtered(scan, [self.condition(scan) for _ in range(self.random.choice([0, 0, 1, 1, 2]))])
 
     def plan(self, depth):
@@ -60,7 +63,9 @@ class RandomPlans:
         if depth == 0:
             return self.scan()
         makers = [self.join] * 6 + [self.aggregate, self.aggregate, self.filter, self.union, self.top]
-        plan = self.random.choice([*makers, self.window, self.rollup])(self.plan(depth - 1), depth - 1)
+        plan = self.random.choice([*makers, self.window, self.rollup, self.star, self.twice])(
+            self.plan(depth - 1), depth - 1
+        )
         self.made.append(plan)
         return plan
 
@@ -88,6 +93,29 @@ class RandomPlans:
         keys = tuple(dict.fromkeys(self.key(child) for _ in range(self.random.choices((0, 1, 2), (1, 4, 2))[0])))
         names = self.random.sample(["Sum", "Count", "Count", "Min", "Max"], 2)
         return p.Aggregate(child, keys, tuple(call(n, self.column(child), self.random.random() < 0.25) for n in names))
+
+    def star(self, child, depth):
+        """Facts and dimensions, under an aggregate."""
+        for _ in range(self.random.randint(1, 3)):
+            sides = self.random.sample([child, self.scan()], 2)
+            kind = self.random.choice(["inner", "inner", "inner", "left", "right"])
+            child = p.Join(*sides, kind, *((self.key(side),) for side in sides))
+            child = p.Project(child, tuple(self.key(child) for _ in range(4))) if self.random.random() < 0.5 else child
+        counted = AggregateCall(Call("Count", (number(1),), LONG))
+        plan = self.aggregate(child, depth)
+        return replace(plan, calls=(*plan.calls[: self.random.randint(0, 2)], counted))
+
+    def twice(self, child, _depth):
+        """Two scans of one table, each joined with one shared dimension."""
+        never = predicate("EqualTo", self.column(child), number(-1))  # It only makes the estimate small.
+        dimension = p.Shared(p.Filter(child, predicate("IsNull", Call("If", (never, number(1), number(None)), LONG))))
+        source, key, parts = self.random.choice([4, 5]), self.column(dimension), []
+        for _ in range(2):
+            scan = self.scan(source)
+            own = self.random.choice([scan.columns[0], scan.columns[0], self.column(scan)])
+            kind = self.random.choice(["inner", "inner", "semi", "right", "left", "anti"])
+            parts.append(self.narrowed(p.Join(scan, dimension, kind, (own,), (key,))))
+        return p.Union(tuple(parts))
 
     def rollup(self, child, _depth):
         first, second, value = (self.column(child) for _ in range(3))

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from stoker.rewrite import plans as p
+from stoker.rewrite import printer
 from stoker.rewrite.distribute.packing import pack_files
 from stoker.rewrite.expressions import predicate
 from stoker.rewrite.fragments import Split
@@ -106,6 +107,52 @@ def test_dimension_too_big_to_broadcast_reduces_nothing(tables):
     rows, _, notes = run(plan, tables, reduction_min_rows=0)
     assert rows == 1500
     assert "facts: not reduced by dimension" in notes
+
+
+def total_by(plan, key):
+    return p.Aggregate(plan, (plan.columns[key],), (call("Sum", plan.columns[0]),))
+
+
+@pytest.mark.parametrize(
+    ("span", "dimension", "early"),
+    [
+        (4000, scan("dimension"), True),
+        (None, scan("dimension"), False),
+        (4000, replace(scan("dimension"), rows=100), False),
+        (4000, below(scan("dimension"), 100), False),
+    ],
+    ids=["few groups", "no statistics", "a short list of keys", "a filtered dimension"],
+)
+def test_facts_are_aggregated_before_a_join_only_where_that_pays(span, dimension, early):
+    plan = total_by(join(replace(scan("facts"), spans=(None, span)), dimension), 3)
+    joined = next(n for n in p.walk(rewrite(plan, Policy(reduction_min_rows=0))) if isinstance(n, p.Join))
+    assert isinstance(joined.left, p.Aggregate) == early
+
+
+@pytest.mark.parametrize(("facts", "scans"), [(scan("facts"), 1), (below(scan("facts"), 30_000), 2)])
+def test_table_is_read_once_unless_every_scan_has_a_filter_of_its_own(facts, scans):
+    dimension = p.Filter(scan("dimension"), predicate("EqualTo", scan("dimension").columns[1], number(7)))
+    plan = join(join(facts, dimension), total_by(below(scan("facts"), 20_000), 1), 2)
+    lines = printer.lines(rewrite(plan, Policy(reduction_min_rows=0)))
+    assert sum("Scan facts" in line for line in lines) == scans
+
+
+def test_unpivoted_columns_are_not_grouped_together():
+    expand = p.Expand(scan("facts"), tuple((column,) for column in scan("facts").columns))
+    plan = p.Aggregate(expand, expand.columns, ())
+    assert rewrite(plan, POLICY) == plan
+
+
+@pytest.mark.parametrize("settings", [{}, {"single_task_bytes": None, "local": True}], ids=["cluster", "one task"])
+def test_aggregate_by_a_clustered_key_runs_in_ranges(tmp_path, settings):
+    keys = [None if row % 1000 == 0 else row // 3 for row in range(40_000)]
+    table = pa.table({"id": keys, "k": [row * 7 % 4000 for row in range(40_000)]})
+    files = {0: [write(table[at : at + 20_000], tmp_path / str(at), row_group_size=500) for at in (20_000, 0)]}
+    settings |= {"range_rows": 10_000, "task_bytes": MIB}
+    rows, moved, notes = run(total_by(scan("facts"), 0), files, **settings)
+    assert (rows, moved) == (len(set(keys)), 0)
+    assert "facts: aggregated in 4 ranges of id" in notes
+    assert "ranges" not in run(total_by(scan("facts"), 1), files, **settings)[2]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,115 @@
+"""Reads a table once where several of its scans are joined with the same small dimension.
+
+One of those scans must have no other limit on its rows. The shared scan then skips all that that one could skip.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from stoker.rewrite import plans as p
+from stoker.rewrite.dimensions import MOST_ROWS_KEPT, dimensions, reducer
+from stoker.rewrite.estimates import estimate
+from stoker.rewrite.expressions import Column
+from stoker.rewrite.lineage import keys_of, origins, reducible_sides
+from stoker.rewrite.policy import Policy
+
+_MOST_ROWS_STORED = 0.1
+
+
+class _Limit(NamedTuple):
+    """A row matters only if its value in the column occurs in the dimension's key."""
+
+    column: int
+    dimension: p.Plan
+    key: int
+
+
+class _Use(NamedTuple):
+    scan: p.Scan
+    limits: Sequence[_Limit]
+    is_filtered: bool
+
+    @property
+    def named_limits(self) -> dict[tuple[p.ScanColumn, p.Plan, int], None]:
+        """Comparable between scans of other columns."""
+        return dict.fromkeys((self.scan.fields[column], dimension, key) for column, dimension, key in self.limits)
+
+
+def _limits_on(join: p.Join, side: int) -> Iterator[_Limit]:
+    if side in reducible_sides(join) and not (join.reducer and side):
+        for own, other in zip(keys_of(join, side), keys_of(join, 1 - side), strict=True):
+            if isinstance(own, Column) and isinstance(other, Column):
+                for found in dimensions(join.children[1 - side], other.index):
+                    if estimate(found.plan).kept <= MOST_ROWS_KEPT:
+                        yield _Limit(own.index, found.plan, found.key)
+
+
+class _Scans:
+    """Rebuilds a plan, with what `change` makes of each use of a scan."""
+
+    def __init__(self, change: Callable[[_Use], p.Plan]) -> None:
+        self._change = change
+        self._shared: dict[p.Plan, p.Plan] = {}
+
+    def visit(self, plan: p.Plan, limits: Sequence[_Limit] = (), is_filtered: bool = False) -> p.Plan:
+        if isinstance(plan, p.Scan):
+            return self._change(_Use(plan, limits, is_filtered))
+        if isinstance(plan, p.Shared):
+            if plan not in self._shared:
+                self._shared[plan] = p.Shared(self.visit(plan.child))
+            return self._shared[plan]
+        below = [list(_limits_on(plan, side)) if isinstance(plan, p.Join) else [] for side in range(len(plan.children))]
+        for limit in limits:
+            for position, column in origins(plan, limit.column):
+                below[position].append(limit._replace(column=column))
+        filters = isinstance(plan, p.Filter)
+        return plan.with_children([self.visit(*pair, filters) for pair in zip(plan.children, below, strict=True)])
+
+
+def _is_worth_storing(use: _Use, policy: Policy) -> bool:
+    sources = {limit.dimension for limit in use.limits}
+    return (
+        not use.is_filtered
+        and not use.scan.text
+        and use.scan.rows >= policy.reduction_min_rows
+        and all(isinstance(dimension, p.Shared) for dimension in sources)
+        and sum(estimate(dimension).rows for dimension in sources) <= _MOST_ROWS_STORED * use.scan.rows
+        and math.prod(estimate(dimension).kept for dimension in sources) <= _MOST_ROWS_STORED
+    )
+
+
+def _serves(widest: _Use, use: _Use) -> bool:
+    return use.scan.rules == widest.scan.rules and widest.named_limits.keys() <= use.named_limits.keys()
+
+
+def share_reduced_scans(root: p.Plan, policy: Policy) -> p.Plan:
+    uses: dict[int, list[_Use]] = defaultdict(list)
+
+    def note(use: _Use) -> p.Plan:
+        uses[use.scan.source].append(use)
+        return use.scan
+
+    def shared(use: _Use) -> p.Plan:
+        if use.scan.source not in chosen or not _serves(widest := chosen[use.scan.source], use):
+            return use.scan
+        served = [other.scan for other in uses[use.scan.source] if _serves(widest, other)]
+        fields = tuple(dict.fromkeys(field for scan in served for field in scan.fields))
+        plan: p.Plan = replace(use.scan, fields=fields, spans=())
+        for field, dimension, key in widest.named_limits:
+            plan = reducer(plan, fields.index(field), rebuilder.visit(dimension), key, "work")
+        return p.projected(p.Shared(plan), (plan.columns[fields.index(field)] for field in use.scan.fields))
+
+    if not policy.reduction:
+        return root
+    _Scans(note).visit(root)
+    chosen = {
+        source: use
+        for source, alike in uses.items()
+        for use in alike
+        if _is_worth_storing(use, policy) and sum(_serves(use, other) for other in alike) > 1
+    }
+    rebuilder = _Scans(shared)
+    return rebuilder.visit(root) if chosen else root

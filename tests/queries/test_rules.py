@@ -1,0 +1,36 @@
+"""The rules that go by statistics, against Spark. Each test also asserts that its rule applied."""
+
+import pytest
+
+from tests.oracle import DISTRIBUTED, compare
+
+SMALL = {"spark.stoker.semiJoinReduction.minRows": "0"}
+BOTH = ({}, DISTRIBUTED)
+
+
+@pytest.mark.parametrize("kind", ["INNER", "LEFT", "RIGHT"])
+@pytest.mark.parametrize("keys", ["v.s", "v.s, t.g", "'all'"])
+def test_aggregate_before_a_join(spark, kind, keys):
+    """The dimension has repeated, NULL and unmatched keys."""
+    calls = "count(*), count(t.i), sum(t.n), avg(t.n), min(t.d), max(t.x)"
+    query = f"SELECT {keys}, {calls} FROM t {kind} JOIN v ON t.g = v.g + 2 GROUP BY {keys}"
+    assert str(compare(spark, query, settings=SMALL, variants=BOTH)).count("Aggregate") == 2
+
+
+def test_aggregate_before_a_join_that_is_not_the_last(spark):
+    query = "SELECT v.s, sum(t.i * u.i) FROM v JOIN t ON t.g = v.g JOIN u ON t.k = u.k AND u.b GROUP BY v.s"
+    assert str(compare(spark, query, settings=SMALL, variants=BOTH)).count("Aggregate") == 2
+
+
+def test_two_scans_with_one_dimension_are_one(spark):
+    query = """SELECT t.id, t.s FROM t JOIN u ON t.k = u.k
+               WHERE u.s = 'a' AND coalesce(t.x, 0) < (SELECT max(x) FROM t t2 WHERE t2.k = u.k AND t2.i > 0)"""
+    assert str(compare(spark, query, settings=SMALL, variants=BOTH)).count("Scan t ") == 1
+
+
+def test_aggregate_in_ranges_of_a_clustered_key(spark, tmp_path):
+    rows = spark.range(6_500_000, numPartitions=12).selectExpr("if(id % 99991 = 0, NULL, id div 2) AS k", "id % 7 AS v")
+    rows.write.mode("overwrite").parquet(str(tmp_path))
+    table = spark.read.parquet(str(tmp_path))
+    report = compare(spark, lambda: table.groupBy("k").sum("v").groupBy("sum(v)").count())
+    assert "aggregated in 2 ranges of k" in str(report)
