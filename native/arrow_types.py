@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from stoker.rewrite.expressions import Value
-from stoker.rewrite.types import Type
+from stoker.rewrite.types import TIME_KINDS, Type
 
 _PLAIN = {
     "boolean": pa.bool_(),
@@ -49,7 +49,7 @@ def arrow_schema(types: Sequence[Type], for_spark: bool = False) -> pa.Schema:
 
 def to_values(array: pa.Array, type_: Type) -> list[Value]:
     """Scalars, in the form of the IR's literals."""
-    if type_.kind in ("date", "timestamp", "timestamp_ntz"):
+    if type_.kind in TIME_KINDS:
         array = array.view(pa.int32() if type_.kind == "date" else pa.int64())
 
     def convert(item: Any) -> Value:

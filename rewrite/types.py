@@ -10,9 +10,8 @@ MAX_PRECISION = 38
 # These may occur inside an expression, but not as a column of a plan. As values, `daytime` counts
 # microseconds, `yearmonth` counts months, and `calendar` is (months, days, microseconds).
 TRANSIENT_KINDS = frozenset({"void", "daytime", "yearmonth", "calendar"})
-SCALAR_KINDS = frozenset(
-    {*INTEGRAL_BITS, "boolean", "float", "double", "decimal", "string", "binary", "date", "timestamp", "timestamp_ntz"}
-)
+TIME_KINDS = ("date", "timestamp", "timestamp_ntz")
+SCALAR_KINDS = frozenset({*INTEGRAL_BITS, *TIME_KINDS, "boolean", "float", "double", "decimal", "string", "binary"})
 NESTED_KINDS = frozenset({"array", "map", "struct"})
 
 

@@ -29,22 +29,18 @@ def _switch(text: str) -> bool:
     return text.lower() == "true"
 
 
-def _ratio(text: str) -> float:
-    if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not 0 < float(text) < math.inf:
-        raise ValueError("a number above 0")
-    return float(text)
+def _number(wanted: str, fits: Callable[[float], bool]) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not fits(float(text)):
+            raise ValueError(f"a number {wanted}")
+        return float(text)
+
+    return parse
 
 
-def _fraction(text: str) -> float:
-    if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not 0 < float(text) < 1:
-        raise ValueError("a number between 0 and 1")
-    return float(text)
-
-
-def _share(text: str) -> float:
-    if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or float(text) > 1:
-        raise ValueError("a number from 0 to 1")
-    return float(text)
+_ratio = _number("above 0", lambda value: 0 < value < math.inf)
+_fraction = _number("between 0 and 1", lambda value: 0 < value < 1)
+_share = _number("from 0 to 1", lambda value: value <= 1)
 
 
 def _folder(text: str) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from stoker import __version__
-from stoker.errors import StokerError
 from stoker.installation import find_spark
 from stoker.tpch import options as shared
 from stoker.tpch.data import ensure_data
@@ -27,7 +26,8 @@ def run(arguments: list[str]) -> int:
     properties = shared.prepare(options)
     peers.check_installed(options.against or [])
     tables = ensure_data(options.scale, options.data)
-    texts = {name: queries(options.scale)[name] for name in names}
+    known = queries(options.scale)
+    texts = {name: known[name] for name in names}
     if options.against:
         return peers.run_against("TPC-H", options, tables, texts, properties)
     use_own_pyspark(find_spark())
@@ -58,12 +58,10 @@ def _publish(results: Results, json: Path | None, chart: Path | None) -> None:
     from stoker.tpch.display import print_table
 
     print_table(results)
-    try:
+    with shared.writing_results():
         if json:
             json.write_text(results.to_json(), "utf-8")
         if chart:
             from stoker.tpch.chart import save_chart
 
             save_chart(results, chart)
-    except OSError as error:
-        raise StokerError(f"the results can't be written: {error}") from None

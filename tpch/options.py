@@ -2,9 +2,12 @@
 
 import argparse
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
+from stoker.arguments import positive
+from stoker.errors import StokerError
 from stoker.installation import find_spark
 from stoker.jar import bridge_jar
 from stoker.settings import Settings
@@ -20,7 +23,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--data", type=Path, metavar="DIR", help="the tables' folder, filled if need be (default: in your cache)")
     add("--queries", nargs="+", metavar="Q", help="such as 1 q6 or 1,6 (default: all)")
     add("--conf", action="append", default=[], metavar="KEY=VALUE", help="a Spark property; may be repeated")
-    add("--rounds", type=_rounds, default=1, metavar="N", help="run each query N times (default: 1)")
+    add("--rounds", type=positive, default=1, metavar="N", help="run each query N times (default: 1)")
     add("--json", type=_output, metavar="FILE", help="write the results as JSON")
     add("--chart", type=_chart, metavar="FILE", help=f"draw the times, as {', '.join(_CHART_SUFFIXES)}")
 
@@ -45,10 +48,12 @@ def prepare(options: argparse.Namespace) -> dict[str, str]:
     return properties
 
 
-def _rounds(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be 1 or more, not {text!r}")
-    return int(text)
+@contextmanager
+def writing_results() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StokerError(f"the results can't be written: {error}") from None
 
 
 def _output(text: str) -> Path:

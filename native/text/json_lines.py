@@ -14,11 +14,11 @@ from stoker.native.arrow_types import arrow_type
 from stoker.native.text.bitmaps import Positions
 from stoker.native.text.lines import Flags, Lines, flags
 from stoker.native.text.values import parse_values
+from stoker.native.user_functions import UserCode
 from stoker.rewrite.formats import JsonLines
 from stoker.rewrite.plans import ScanColumn
-from stoker.rewrite.types import Type
+from stoker.rewrite.types import TIME_KINDS, Type
 
-_TIMES = ("date", "timestamp", "timestamp_ntz")
 # DuckDB and Arrow take trailing commas, and more spellings of NaN and infinity. Spark's versions differ on minus zero.
 _DOUBTFUL = r"[:,\[][ \t]*(?:-?(?i:nan|inf)[a-zA-Z]*[ \t]*[,\]}]|-0[^.])|,[ \t]*[\]}]"
 _DOUBTFUL_DECIMAL = r'|[:,\[][ \t]*"?[-+]?[0-9.]+[eE][-+]*[0-9]|[0-9]{38}'
@@ -35,12 +35,12 @@ def _stored_type(type_: Type) -> pa.DataType:
         return pa.struct(zip(type_.names, map(_stored_type, type_.children), strict=True))
     if type_.kind == "array":
         return pa.list_(_stored_type(type_.children[0]))
-    return pa.string() if type_.kind in _TIMES else pa.float64() if type_.is_floating else arrow_type(type_)
+    return pa.string() if type_.kind in TIME_KINDS else pa.float64() if type_.is_floating else arrow_type(type_)
 
 
 @functools.cache
 def _database() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+    return UserCode().connect(threads=1)
 
 
 def _are_json(lines: Lines) -> Flags:
@@ -86,7 +86,7 @@ def _read(lines: Lines, numbers: Positions, schema: pa.Schema, tries: int) -> It
 
 
 def _converted(array: pa.Array, type_: Type, json: JsonLines, odd: Flags) -> pa.Array:
-    if type_.kind in _TIMES:
+    if type_.kind in TIME_KINDS:
         return parse_values(array, type_, json.times, odd)
     if type_.kind == "float":  # Rounding twice can go wrong only halfway between two floats, or among the tiniest.
         halfway = pc.equal(pc.bit_wise_and(array.view(pa.int64()), (1 << 29) - 1), 1 << 28)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from stoker import settings
+from stoker.arguments import positive
 from stoker.errors import StokerError
 from stoker.native import blocks, comparison, resources, saved
 from stoker.native.arrow_types import arrow_schema
@@ -33,12 +34,6 @@ def _move(text: str) -> tuple[Path, Path]:
     return Path(old), Path(new)
 
 
-def _rounds(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError("it must be 1 or more")
-    return int(text)
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="stoker replay", description=__doc__)
     add = parser.add_argument
@@ -46,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--engine", choices=settings.ENGINES, default="duckdb", help="the engine to run (default: duckdb)")
     add("--against", choices=settings.ENGINES, help="an engine whose answers it has to match")
     add("--moved", type=_move, action="append", default=[], metavar="OLD=NEW", help="data under OLD is now under NEW")
-    add("--rounds", type=_rounds, default=1, metavar="N", help="run each task N times, and count its fastest")
+    add("--rounds", type=positive, default=1, metavar="N", help="run each task N times, and count its fastest")
     return parser
 
 

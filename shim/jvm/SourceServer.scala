@@ -75,8 +75,10 @@ class SourceServer(sources: Int => Source) extends AutoCloseable {
     /** Messages may quote paths and data, so only a failure's class is passed on. */
     private def answer(request: JsonNode, body: Array[Byte]): Unit = {
       val (count, parts) =
-        try Some(respond(request, body)).map(parts => parts.size -> parts).get
-        catch {
+        try {
+          val found = respond(request, body)
+          found.size -> found
+        } catch {
           case error @ (NonFatal(_) | _: LinkageError | _: StackOverflowError) =>
             val cause = if (error.isInstanceOf[ExecutionException]) error.getCause else error
             -1 -> Seq(cause.getClass.getSimpleName.getBytes(UTF_8))

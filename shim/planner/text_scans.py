@@ -9,11 +9,10 @@ from stoker.planner.spark_plan import Json
 from stoker.rewrite.formats import Csv, JsonLines, Times
 from stoker.rewrite.nodes import Unsupported
 from stoker.rewrite.plans import ScanColumn
-from stoker.rewrite.types import Type
+from stoker.rewrite.types import TIME_KINDS, Type
 
 CSV = "org.apache.spark.sql.execution.datasources.csv.CSVFileFormat"
 JSON = "org.apache.spark.sql.execution.datasources.json.JsonFileFormat"
-_TIMES = ("date", "timestamp", "timestamp_ntz")
 # These options are followed here, or concern only the listing of files, schema inference, writing or odd lines.
 _SHARED_OPTIONS = """path paths basepath pathglobfilter recursivefilelookup modifiedbefore modifiedafter
     ignorecorruptfiles ignoremissingfiles mergeschema mode columnnameofcorruptrecord dateformat timestampformat
@@ -46,7 +45,7 @@ def _check_files(fields: Json) -> None:
 
 def _times(options: Json, columns: Sequence[ScanColumn], context: Context) -> Times:
     kinds = {column.type.kind for column in columns}
-    formats = [(kind, pattern) for kind, pattern in zip(_TIMES, options["formats"], strict=True) if kind in kinds]
+    formats = [(kind, pattern) for kind, pattern in zip(TIME_KINDS, options["formats"], strict=True) if kind in kinds]
     if formats and context.session.time_parser_policy == "LEGACY":
         raise Unsupported("dates in text, under the legacy parser")
     zone = tuple(map(tuple, options["zone"])) if "timestamp" in kinds else ()
@@ -90,7 +89,7 @@ def _csv(fields: Json, columns: Sequence[ScanColumn], times: Times) -> Csv:
 
 
 def _check_json_type(type_: Type, nested: bool = False) -> None:
-    if type_.kind in ("map", "binary") or (nested and type_.kind in ("float", *_TIMES)):
+    if type_.kind in ("map", "binary") or (nested and type_.kind in ("float", *TIME_KINDS)):
         raise Unsupported(f"JSON with {'a nested' if nested else 'a'} value of type {type_.kind}")
     if len(set(type_.names)) < len(type_.names):
         raise Unsupported("JSON with two fields of one name")

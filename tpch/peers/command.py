@@ -12,6 +12,7 @@ from stoker import settings
 from stoker.errors import StokerError
 from stoker.installation import find_spark
 from stoker.native.resources import machine_memory
+from stoker.tpch import options as shared
 from stoker.tpch.peers.engines import COMET_SPARK, ENGINES, Rig
 from stoker.tpch.peers.standings import Timing, contest
 
@@ -98,12 +99,10 @@ def run_against(
     standings = contest(options.against, rig, queries, options.rounds, options.timeout)
     title = f"{suite} at scale {options.scale:g}, {cores} cores, {memory / 1024:.1f} GiB"
     _print(title, standings)
-    try:
+    with shared.writing_results():
         if options.json:
             document = {"title": title, "spark_version": find_spark().version, "engines": standings}
             options.json.write_text(json.dumps(document, indent=2, default=dataclasses.asdict) + "\n", "utf-8")
         if options.chart:
             _draw(title, standings, options.chart)
-    except OSError as error:
-        raise StokerError(f"the results can't be written: {error}") from None
     return int(any(timing.failure or timing.differs for timing in standings["stoker"].values()))

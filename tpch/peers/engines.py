@@ -1,5 +1,6 @@
 """Sets up one engine as its own docs advise, and answers queries. `Contestant` starts this, and tells its protocol."""
 
+import atexit
 import json
 import os
 import sys
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
+from stoker.errors import StokerError
 from stoker.installation import find_spark
 from stoker.tpch.data import register
 from stoker.tpch.extra import use_own_pyspark
@@ -68,10 +70,15 @@ def _comet(rig: Rig) -> Engine:
         "spark.jars.packages": _COMET,
         "spark.plugins": "org.apache.spark.CometPlugin",
         "spark.shuffle.manager": "org.apache.spark.sql.comet.execution.shuffle.CometShuffleManager",
+        "spark.comet.exec.forceShuffledHashJoin": "true",
         "spark.memory.offHeap.enabled": "true",
         "spark.memory.offHeap.size": f"{rig.memory * 2 // 3}m",
     }
-    return _on_session(_builder(rig, 1 / 3, own), rig)
+    engine = _on_session(_builder(rig, 1 / 3, own), rig)
+    # If its library does not load, Comet only logs that, and this would time plain Spark.
+    if "Comet" not in engine(f"EXPLAIN SELECT * FROM {next(iter(rig.tables))}")[0][0]:
+        raise StokerError("its plans hold no operator of Comet's")
+    return engine
 
 
 def _sail(rig: Rig) -> Engine:
@@ -83,8 +90,8 @@ def _sail(rig: Rig) -> Engine:
 
     server = SparkConnectServer("127.0.0.1", 0)
     server.start()
-    answer = _on_session(SparkSession.builder.remote(f"sc://127.0.0.1:{server.listening_address[1]}"), rig)
-    return lambda query: answer(query) if server.running else ()
+    atexit.register(server.stop)  # This also holds the server, which would stop if it were collected.
+    return _on_session(SparkSession.builder.remote(f"sc://127.0.0.1:{server.listening_address[1]}"), rig)
 
 
 def _duckdb(rig: Rig) -> Engine:

@@ -11,10 +11,9 @@ from stoker.native.duckdb.functions.time_zones import DAY, SECOND, floor_divide,
 from stoker.native.duckdb.functions.to_text import Printer
 from stoker.native.duckdb.registry import scalar, unsupported
 from stoker.rewrite.expressions import Call, Column
-from stoker.rewrite.types import INTEGRAL_BITS, Type, decimal
+from stoker.rewrite.types import INTEGRAL_BITS, TIME_KINDS, Type, decimal
 
 _TOO_LARGE = "a value does not fit its type"
-_TIMES = ("date", "timestamp", "timestamp_ntz")
 # An interval becomes a count of its last field. The plan's types lack the fields, but these functions fix them.
 _INTERVAL_UNITS = {"SubtractDates": DAY, "SubtractTimestamps": SECOND}
 
@@ -80,7 +79,7 @@ def seconds_to_timestamp(value: str, source: Type) -> str:
 
 
 def _from_time(call: Call, value: str, source: Type, target: Type) -> str | None:
-    if target.kind in _TIMES:
+    if target.kind in TIME_KINDS:
         local = zone_of(call).local(value) if source.kind == "timestamp" else value
         return zone_of(call).instant(sql.cast(local, target)) if target.kind == "timestamp" else local
     if source.kind == "date":
@@ -119,7 +118,7 @@ def _convert(call: Call, value: str, source: Type, target: Type) -> str | None:
         return from_text.parse(call, value)
     if source.is_numeric:
         return _from_number(call, value, source, target)
-    if source.kind in _TIMES:
+    if source.kind in TIME_KINDS:
         return _from_time(call, value, source, target)
     if source.kind == "boolean" and target.kind == "timestamp":
         return f"make_timestamp(CAST({value} AS BIGINT))"
