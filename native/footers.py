@@ -26,8 +26,10 @@ FIRST_SAFE_MICROS = -2_208_988_800_000_000  # 1900-01-01
 _INFINITY = {"date": 2**31 - 1, "timestamp": 2**63 - 1, "timestamp_ntz": 2**63 - 1}
 _CACHED_FOOTER_BYTES = 16 << 20
 _READERS = 8
+_ROWS_PER_REPEATED_VALUE = 8
 _LEAST_TAIL_BYTES, _MOST_TAIL_BYTES = 16 << 10, 256 << 10
-_Bounds = tuple[int | bytes | None, int | bytes | None]
+# The least value, the greatest, and whether there may be NULLs.
+_Bounds = tuple[int | bytes | None, int | bytes | None, bool]
 
 
 @dataclass(frozen=True)
@@ -196,10 +198,11 @@ class Footer:
 
     def _is_recent(self, leaf: int, type_: Type) -> bool:
         first = FIRST_SAFE_DAY if type_.kind == "date" else FIRST_SAFE_MICROS // 1000  # true of either unit
-        return all(isinstance(low, int) and low >= first for low, _ in self._bounds(leaf))
+        return all(isinstance(low, int) and low >= first for low, *_ in self._bounds(leaf))
 
     def _reaches(self, leaf: int, extreme: int) -> bool:
-        return any(isinstance(bound, int) and abs(bound) >= extreme for pair in self._bounds(leaf) for bound in pair)
+        bounds = (bound for known in self._bounds(leaf) for bound in known[:2])
+        return any(isinstance(bound, int) and abs(bound) >= extreme for bound in bounds)
 
     def _bounds(self, leaf: int) -> list[_Bounds]:
         if leaf not in self._known_bounds:
@@ -208,17 +211,24 @@ class Footer:
 
     def _bounds_in(self, group: int, leaf: int) -> _Bounds:
         statistics = self.metadata.row_group(group).column(leaf).statistics
-        return (statistics.min_raw, statistics.max_raw) if statistics and statistics.has_min_max else (None, None)
+        if not statistics or not statistics.has_min_max:
+            return None, None, True
+        return statistics.min_raw, statistics.max_raw, statistics.null_count != 0
 
-    def span(self, column: ScanColumn, rules: ReadRules) -> int | None:
-        """How many integers or days lie within the column's bounds, to judge by a few row groups."""
+    def span(self, column: ScanColumn, rules: ReadRules, files: float) -> int | None:
+        """How many integers or days lie within the column's bounds, in a table of this many such files."""
         countable = column.partition is None and (column.type.is_integral or column.type.kind == "date")
-        if not countable or not (found := self._fields.find(column.name, rules)):
+        if not countable or not self.metadata.num_row_groups or not (found := self._fields.find(column.name, rules)):
             return None
         last = self.metadata.num_row_groups - 1
-        groups = {0, last // 2, last} if last >= 0 else ()
-        bounds = [bound for group in groups for bound in self._bounds_in(group, found[1]) if isinstance(bound, int)]
-        return max(bounds) - min(bounds) + 1 if bounds else None
+        sample = (self._bounds_in(group, found[1]) for group in {0, last // 2, last})
+        pairs = sorted((low, high) for low, high, _ in sample if isinstance(low, int) and isinstance(high, int))
+        if not pairs:
+            return None
+        span = max(high for _, high in pairs) - pairs[0][0] + 1
+        scattered = pairs[-1][0] < pairs[0][1] and len(pairs) > 1
+        # Otherwise the table may be laid out by the column, and each file may have a span of its own.
+        return span if scattered or span * _ROWS_PER_REPEATED_VALUE <= self.metadata.num_rows else int(span * files)
 
     def row_groups(self, column: ScanColumn, rules: ReadRules) -> list[RowGroup]:
         """Empty unless the file's statistics are in the terms of the IR's literals."""

@@ -8,8 +8,8 @@ from pathlib import Path
 from stoker.native.engine import Limits
 from stoker.native.failures import Unusable
 from stoker.rewrite.fragments import WorkerOptions
+from stoker.rewrite.policy import MIB
 
-MIB = 1 << 20
 # Python, its libraries, and the Arrow buffers of tasks in flight are outside the engine's accounts.
 _OUTSIDE_ENGINE = 192 * MIB
 _ENGINE_SHARE = 0.85

@@ -9,7 +9,10 @@ MIB = 1 << 20
 
 @dataclass(frozen=True)
 class Policy:
-    """`single_task_bytes` of None is unlimited. `local` means that driver and executor are one process."""
+    """`single_task_bytes` of None is unlimited. `local` means that driver and executor are one process.
+
+    A query that compares sums of floats needs each in one operator, and so turns `splits_aggregates` off.
+    """
 
     cores: int = 2
     executors: int = 1
@@ -22,6 +25,7 @@ class Policy:
     broadcast_bias: float = 1
     reduction: bool = True
     reduction_min_rows: int = 100_000
+    splits_aggregates: bool = True
     range_rows: int = 3_000_000
     worker: WorkerOptions = WorkerOptions()  # noqa: RUF009
 

@@ -1,10 +1,12 @@
 """Finds the Spark and the Java that a job will run on, as Spark's own scripts do."""
 
+import importlib.metadata
 import importlib.util
 import os
 import re
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -94,3 +96,9 @@ def check_supported(spark: Spark, java: Java) -> None:
         # Spark 3 runs on older Javas without Stoker. Spark 4 would fail too, and less clearly.
         error = UnavailableError if spark.release < (4, 0) else StokerError
         raise error(f"{java.executable} is Java {java.major}, and Stoker needs {OLDEST_JAVA} or later.")
+
+
+def use_own_pyspark(spark: Spark) -> None:
+    """PySpark only drives a Spark of its own version, so another `SPARK_HOME` brings the PySpark that it ships."""
+    if spark.version != importlib.metadata.version("pyspark"):
+        sys.path[:0] = map(str, (spark.home / "python" / "lib").glob("*.zip"))

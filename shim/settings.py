@@ -181,10 +181,8 @@ WORKER_CORES = _declare(
     per_query=False,
 )
 WORKER_CPU_OVERCOMMIT = _declare("worker.cpuOvercommit", _ratio, "1", "Worker threads per core.", per_query=False)
-UDF_MODULES = _declare(
-    "udf.modules", str, "", "Python modules with [native UDFs](udfs.md), between commas.", per_query=False
-)
-UDF_EXTENSIONS = _declare(
+_declare("udf.modules", str, "", "Python modules with [native UDFs](udfs.md), between commas.", per_query=False)
+_declare(
     "udf.extensions",
     str,
     "",

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from stoker import __version__
-from stoker.installation import find_spark
+from stoker.installation import find_spark, use_own_pyspark
 from stoker.tpch import options as shared
 from stoker.tpch.data import ensure_data
-from stoker.tpch.extra import use_own_pyspark
 from stoker.tpch.peers import command as peers
 from stoker.tpch.results import Results
 from stoker.tpch.workload import NAMES, queries

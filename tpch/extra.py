@@ -9,7 +9,6 @@ import sysconfig
 from pathlib import Path
 
 from stoker.errors import StokerError
-from stoker.installation import Spark
 
 
 def require(module: str) -> None:
@@ -23,12 +22,6 @@ def generator() -> str:
     if path := shutil.which("tpcgen-cli", path=os.pathsep.join(folders)):
         return path
     raise _missing("tpcgen-cli")
-
-
-def use_own_pyspark(spark: Spark) -> None:
-    """PySpark only drives a Spark of its own version, so another `SPARK_HOME` brings the PySpark that it ships."""
-    if spark.version != importlib.metadata.version("pyspark"):
-        sys.path[:0] = map(str, (spark.home / "python" / "lib").glob("*.zip"))
 
 
 def _missing(package: str) -> StokerError:

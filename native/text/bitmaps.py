@@ -11,6 +11,20 @@ Bitmap: TypeAlias = npt.NDArray[np.uint8]
 Positions: TypeAlias = npt.NDArray[np.signedinteger]
 # A block and its mask stay in a core's cache between the passes over them.
 _BLOCK_BYTES = 256 << 10
+ONES = np.uint64(0x0101010101010101)
+_BYTE_COUNTS = np.array([value.bit_count() for value in range(256)], np.uint8)
+
+
+def _looked_up_counts(values: npt.NDArray[np.unsignedinteger]) -> Bitmap:
+    counts = _BYTE_COUNTS.take(values.view(np.uint8))
+    if values.itemsize == 1:
+        return counts
+    sums: Bitmap = (counts.view(np.uint64) * ONES >> np.uint64(56)).astype(np.uint8)
+    return sums
+
+
+# The set bits in each byte or 64-bit word. Spark 3.5 wants NumPy 1, which has no function for that.
+bit_counts = getattr(np, "bitwise_count", _looked_up_counts)
 
 
 def _empty(size: int) -> Bitmap:
@@ -64,7 +78,7 @@ def positions_in(bitmap: Bitmap) -> Positions:
         return np.flatnonzero(np.unpackbits(bitmap, bitorder="little").view(np.bool_))
     below = (words := words[filled]) - np.uint64(1)
     if not (words & below).any():  # Each has one bit, as with the ends of long lines.
-        lone: Positions = 64 * filled + np.bitwise_count(below)
+        lone: Positions = 64 * filled + bit_counts(below)
         return lone
     places = np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little").view(np.bool_))
     found: Positions = 64 * filled[places >> 6] + (places & 63)

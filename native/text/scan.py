@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from itertools import chain, repeat
 from typing import Any, TypeVar
@@ -71,7 +72,7 @@ def _batch(scan: Scan, sources: Sources, file: Split, lines: Lines) -> tuple[pa.
     return pa.Table.from_arrays(arrays or [pa.nulls(len(numbers), pa.bool_())], schema=schema), len(odd_numbers)
 
 
-def _chunks(scan: Scan, bindings: Bindings, cancellation: Cancellation) -> Iterator[tuple[Split, bool, bytes]]:
+def _chunks(scan: Scan, bindings: Bindings, cancellation: Cancellation) -> Generator[tuple[Split, bool, bytes]]:
     for split in bindings.files[scan.source]:
         try:
             bindings.sources.version(split)
@@ -93,7 +94,7 @@ class Parsers:
         self._pool = ThreadPoolExecutor(limits.threads)
         self._ahead = min(limits.threads, max(1, limits.memory // (limits.threads * _MEMORY_PER_CHUNK)))
 
-    def _map(self, work: Callable[..., _T], arguments: Iterable[tuple[Any, ...]]) -> Iterator[_T]:
+    def _map(self, work: Callable[..., _T], arguments: Iterable[tuple[Any, ...]]) -> Generator[_T]:
         """In order, and only a little ahead of the reader."""
         pending: deque[Future[_T]] = deque()
         try:
@@ -109,8 +110,12 @@ class Parsers:
 
     def read(self, scan: Scan, bindings: Bindings, cancellation: Cancellation) -> Generator[pa.RecordBatch]:
         """Chunks are read one after another, and are cut into lines and parsed side by side."""
-        parts = chain.from_iterable(self._map(partial(_parts, scan), _chunks(scan, bindings, cancellation)))
-        for table, by_spark in self._map(partial(_batch, scan, bindings.sources), parts):
-            cancellation.check()
-            bindings.work.update(rowsRead=table.num_rows, linesBySpark=by_spark)
-            yield from table.to_batches()
+        with (
+            closing(_chunks(scan, bindings, cancellation)) as read,
+            closing(self._map(partial(_parts, scan), read)) as cut,
+            closing(self._map(partial(_batch, scan, bindings.sources), chain.from_iterable(cut))) as parsed,
+        ):
+            for table, by_spark in parsed:
+                cancellation.check()
+                bindings.work.update(rowsRead=table.num_rows, linesBySpark=by_spark)
+                yield from table.to_batches()

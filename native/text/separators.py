@@ -4,11 +4,10 @@ import numpy as np
 import numpy.typing as npt
 
 from stoker.native.text import bitmaps
-from stoker.native.text.bitmaps import Bitmap, Positions
+from stoker.native.text.bitmaps import ONES, Bitmap, Positions, bit_counts
 
 _U = np.uint64
 _Words = npt.NDArray[np.uint64]
-_ONES = _U(0x0101010101010101)
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
 # For each byte, the places of its first set bit, its second, and so on.
 _PLACES = np.argsort(1 - _BITS, axis=1, kind="stable").ravel().astype(np.uint8)
@@ -26,14 +25,14 @@ def _between(quotes: Positions, size: int) -> Bitmap:
     return words.view(np.uint8)
 
 
-def _place_in_word(words: _Words, numbers: _Words) -> _Words:
+def _place_in_word(words: _Words, numbers: _Words) -> Bitmap:
     """The place of each word's set bit of that number."""
-    running = np.bitwise_count(words.view(np.uint8)).view("<u8") * _ONES  # In each byte, the bits up to its end.
+    running = bit_counts(words.view(np.uint8)).view("<u8") * ONES  # In each byte, the bits up to its end.
     # A byte keeps its top bit if its running count is at most the number. Those bytes are passed.
-    passed = ((numbers + _U(0x80)) * _ONES - running) & _U(0x80) * _ONES
-    shift = np.bitwise_count(passed) << 3
+    passed = ((numbers + _U(0x80)) * ONES - running) & _U(0x80) * ONES
+    shift = bit_counts(passed) << 3
     rest = numbers - (running << _U(8) >> shift & _U(0xFF))
-    places: _Words = shift + _PLACES.take(((words >> shift & _U(0xFF)) << _U(3) | rest).view(np.int64))
+    places: Bitmap = shift + _PLACES.take(((words >> shift & _U(0xFF)) << _U(3) | rest).view(np.int64))
     return places
 
 
@@ -45,14 +44,14 @@ class Separators:
         self._words = self._bits.view("<u8")
         self._before_word = np.empty(len(self._words) + 1, np.int32)
         self._before_word[0] = 0
-        np.cumsum(np.bitwise_count(self._words), dtype=np.int32, out=self._before_word[1:])
+        np.cumsum(bit_counts(self._words), dtype=np.int32, out=self._before_word[1:])
         self._count = int(self._before_word[-1])
         self._lists = wanted * _FINDING > self._count
 
     def before(self, positions: Positions) -> Positions:
         """How many stand before each position."""
         word, lower = positions >> 6, (_U(1) << (positions & 63).astype(_U)) - _U(1)
-        counts: Positions = self._before_word.take(word) + np.bitwise_count(self._words.take(word) & lower)
+        counts: Positions = self._before_word.take(word) + bit_counts(self._words.take(word) & lower)
         return counts
 
     def _find(self, numbers: Positions) -> tuple[Positions, _Words]:
@@ -71,7 +70,7 @@ class Separators:
             listed = bitmaps.positions_in(self._bits)
             return listed.take(numbers - 1, mode="clip"), listed.take(numbers, mode="clip")
         previous, following = self._find(numbers - 1)
-        own = previous + np.bitwise_count(following ^ following - _U(1))
+        own = previous + bit_counts(following ^ following - _U(1))
         far = (following == 0) | (numbers == 0)
         own[far] = self._find(numbers[far])[0]
         return previous, own

@@ -17,7 +17,7 @@ from stoker.rewrite.formats import Write
 from stoker.rewrite.types import Type
 
 _SAMPLE_ROWS = 20_000
-_MOST_ROWS_AT_ONCE = 8192
+_LEAST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE = 1024, 8192
 # Of equal length.
 _ARROW, _STOKER = b"parquet-cpp-arrow", b"parquet-mr-stoker"
 
@@ -65,7 +65,7 @@ def _with_dictionary(first: pa.Table) -> list[str] | bool:
 def _rows_at_once(first: pa.Table, write: Write) -> int:
     """The writer checks a page's size after this many values. More are quicker."""
     widest = max(column.nbytes for column in first.columns) // max(1, first.num_rows)
-    return max(1, min(_MOST_ROWS_AT_ONCE, write.page_bytes // (2 * widest + 1)))
+    return max(_LEAST_ROWS_AT_ONCE, min(_MOST_ROWS_AT_ONCE, write.page_bytes // (2 * widest + 1)))
 
 
 def _earliest_is_old(array: pa.Array) -> bool:

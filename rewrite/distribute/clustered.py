@@ -1,7 +1,6 @@
 """Cuts a large aggregate into ranges of its key, where the files are laid out in the order of that key.
 
-Each range then has a small hash table of its own, and needs no shuffle. Statistics only choose the ranges: together
-those hold every value, whatever the files say.
+Each range then has a small hash table of its own, and needs no shuffle.
 """
 
 from bisect import bisect_right
@@ -25,16 +24,16 @@ _MOST_ROWS_PER_KEY = 16
 
 
 def _bounds(scan: p.Scan, index: int, files: Sequence[Split], count: int, launcher: Launcher) -> list[int]:
-    """The values at which ranges begin, or none if the column is not clustered or has few values."""
+    """The values at which ranges begin, or none if the column is not clustered, has few values or has NULLs."""
     by_file = launcher.cluster.row_groups(files, scan.fields[index], scan.rules)
     groups = [group for groups in by_file for group in groups]
     pairs = sorted((g.low, g.high) for g in groups if isinstance(g.low, int) and isinstance(g.high, int))
-    if not pairs or len(pairs) < len(groups) or not all(by_file):
+    if not pairs or len(pairs) < len(groups) or not all(by_file) or any(group.has_nulls for group in groups):
         return []
-    bounds = sorted({pairs[len(pairs) * part // count][0] for part in range(1, count)})
+    bounds = sorted({pairs[len(pairs) * part // count][0] for part in range(1, count)} - {pairs[0][0]})
     again = sum(bisect_right(bounds, high) - bisect_right(bounds, low) for low, high in pairs)
     varied = (pairs[-1][1] - pairs[0][0]) * _MOST_ROWS_PER_KEY >= scan.rows
-    return bounds if varied and again <= _MOST_GROUPS_READ_AGAIN * len(pairs) else []
+    return bounds if varied and len(bounds) == count - 1 and again <= _MOST_GROUPS_READ_AGAIN * len(pairs) else []
 
 
 def _conditions(column: Column, bounds: list[int]) -> list[list[Expr]]:
@@ -42,8 +41,7 @@ def _conditions(column: Column, bounds: list[int]) -> list[list[Expr]]:
         return [] if bound is None else [predicate(name, column, Literal(bound, column.type))]
 
     edges: list[int | None] = [None, *bounds, None]
-    ranges = [compared("GreaterThanOrEqual", low) + compared("LessThan", high) for low, high in pairwise(edges)]
-    return [*ranges, [predicate("IsNull", column)]]
+    return [compared("GreaterThanOrEqual", low) + compared("LessThan", high) for low, high in pairwise(edges)]
 
 
 def _restricted(plan: p.Plan, conditions: list[Expr], parts: int) -> p.Plan:

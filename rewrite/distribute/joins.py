@@ -150,7 +150,7 @@ class _JoinPlanner:
                 self._hash([side], order, measure=True)
             if stored := _measured(self.flows[side]):
                 self.launcher.note_measured(self._title(side), estimated, stored)
-        if not self.join.reducer:
+        if not self.join.reducer or all(map(is_one_task, self.flows)):
             self.flows[1 - side] = _with_key_ranges(self.join, side, self.flows[side], self.flows[1 - side])
 
     def _worth_broadcasting(self, side: int) -> bool:

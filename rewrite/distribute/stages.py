@@ -68,11 +68,12 @@ class Written:
 
 @dataclass(frozen=True)
 class RowGroup:
-    """Its middle in the file, and bounds on one column's values. Strings are bounded by their UTF-8."""
+    """Its middle in the file, and what one column may hold. Strings are bounded by their UTF-8."""
 
     midpoint: int
     low: int | bytes | None
     high: int | bytes | None
+    has_nulls: bool = True
 
 
 @dataclass(frozen=True)

@@ -136,4 +136,4 @@ def aggregate_before_join(root: p.Plan, policy: Policy) -> p.Plan:
         options = (_early(plan, late, policy) for late in _late_joins(plan.child) if partial.is_mergeable(plan))
         return next(filter(None, options), plan)
 
-    return p.transform(root, change)
+    return p.transform(root, change) if policy.splits_aggregates else root

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from stoker.rewrite import plans as p
 from stoker.rewrite.dimensions import MOST_ROWS_KEPT, dimensions, reducer
-from stoker.rewrite.estimates import estimate
+from stoker.rewrite.estimates import estimate, width
 from stoker.rewrite.expressions import Column
 from stoker.rewrite.lineage import keys_of, origins, reducible_sides
 from stoker.rewrite.policy import Policy
@@ -82,7 +82,13 @@ def _is_worth_storing(use: _Use, policy: Policy) -> bool:
 
 
 def _serves(widest: _Use, use: _Use) -> bool:
-    return use.scan.rules == widest.scan.rules and widest.named_limits.keys() <= use.named_limits.keys()
+    """The use's other columns lose whatever its own filters skipped, so they must not be the greater part."""
+    added = sum(width(field.type) for field in use.scan.fields if field not in widest.scan.fields)
+    return (
+        use.scan.rules == widest.scan.rules
+        and widest.named_limits.keys() <= use.named_limits.keys()
+        and added <= sum(map(width, widest.scan.types))
+    )
 
 
 def share_reduced_scans(root: p.Plan, policy: Policy) -> p.Plan:

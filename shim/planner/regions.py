@@ -15,6 +15,7 @@ from stoker.rewrite import codec, printer
 from stoker.rewrite import plans as p
 from stoker.rewrite.formats import Write
 from stoker.rewrite.nodes import Unsupported
+from stoker.rewrite.policy import Policy
 from stoker.rewrite.rules import rewrite
 
 _ROW_BY_ROW = (p.Filter, p.Project, p.Explode, p.Expand, p.Limit, p.Union)
@@ -137,7 +138,7 @@ class _Chooser:
         return None if pays else "converting its rows would cost more than it saves"
 
 
-def _describe(region: _Region, context: Context, verifies: bool) -> tuple[p.Plan, Json]:
+def _describe(region: _Region, context: Context, policy: Policy, verifies: bool) -> tuple[p.Plan, Json]:
     """Numbers the region's tables and inputs from 0, so that equal regions have equal plans."""
     native, write = region.native, region.write
     inputs = {node.number: position for position, node in enumerate(native.inputs)}
@@ -149,7 +150,7 @@ def _describe(region: _Region, context: Context, verifies: bool) -> tuple[p.Plan
             return replace(plan, source=(tables if isinstance(plan, p.Scan) else inputs)[plan.source])
         return plan
 
-    plan = rewrite(p.transform(native.plan, renumbered), context.policy())
+    plan = rewrite(p.transform(native.plan, renumbered), policy)
     lines = printer.lines(plan)
     return plan, {
         "root": region.root.number,
@@ -179,8 +180,10 @@ def choose(nodes: Sequence[SparkNode], context: Context) -> Json:
         return _nothing(nodes, _TOO_SMALL)
     chooser = _Chooser(nodes, context)
     chooser.visit(nodes[-1])
-    regions = [_describe(region, context, chooser.verifies) for region in chooser.regions]
-    if float_sums.compares_sums(nodes):
+    compares_sums = float_sums.compares_sums(nodes)
+    policy = replace(context.policy(), splits_aggregates=not compares_sums)
+    regions = [_describe(region, context, policy, chooser.verifies) for region in chooser.regions]
+    if compares_sums:
         covered = [set(region.native.nodes) for region in chooser.regions]
         summing = {node for node in nodes if "results" in node.fields}
         if not any(

@@ -3,6 +3,8 @@
 from contextlib import suppress
 from dataclasses import replace
 
+import pyarrow as pa
+
 from stoker.native.failures import Rerun
 from stoker.native.footers import read_footer
 from stoker.native.sources import Sources
@@ -60,9 +62,9 @@ def _with_estimates(scan: p.Scan, fields: Json, sources: Sources) -> p.Scan:
     """From the footer of the largest file, which the run will need anyway."""
     if fields["largest"]:
         path, length = fields["largest"]
-        with suppress(Rerun):
+        with suppress(Rerun, OSError, pa.ArrowException):
             footer = read_footer(Split(path, length, 0, length, table=fields["table"]), sources)
-            spans = tuple(footer.span(column, scan.rules) for column in scan.fields)
+            spans = tuple(footer.span(column, scan.rules, scan.bytes / length) for column in scan.fields)
             return replace(scan, rows=int(footer.metadata.num_rows * scan.bytes / length), spans=spans)
     return replace(scan, rows=scan.bytes // (_BYTES_PER_VALUE * max(1, len(fields["allDataColumns"]))))
 

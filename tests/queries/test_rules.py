@@ -22,6 +22,21 @@ def test_aggregate_before_a_join_that_is_not_the_last(spark):
     assert str(compare(spark, query, settings=SMALL, variants=BOTH)).count("Aggregate") == 2
 
 
+def test_compared_sums_of_floats_stay_native(spark):
+    totals = "WITH r AS (SELECT v.s, sum(t.x) total FROM t JOIN v ON t.g = v.g GROUP BY v.s)"
+    compare(spark, f"{totals} SELECT * FROM r WHERE total = (SELECT max(total) FROM r)", settings=SMALL)
+
+
+def test_shared_scan_skips_partitions(spark, tmp_path):
+    spark.table("t").select("g", "i").write.mode("overwrite").partitionBy("g").parquet(str(tmp_path))
+    spark.read.schema("i int, g long").parquet(str(tmp_path)).createOrReplaceTempView("parted")
+    query = """SELECT p.i FROM parted p JOIN v ON p.g = v.g
+               WHERE v.k = 3 AND coalesce(p.i, 0) <= (SELECT max(i) FROM parted q WHERE q.g = v.g)"""
+    report = str(compare(spark, query, settings=SMALL))
+    assert report.count("Scan ") == 2
+    assert " skipped " in report
+
+
 def test_two_scans_with_one_dimension_are_one(spark):
     query = """SELECT t.id, t.s FROM t JOIN u ON t.k = u.k
                WHERE u.s = 'a' AND coalesce(t.x, 0) < (SELECT max(x) FROM t t2 WHERE t2.k = u.k AND t2.i > 0)"""
@@ -29,7 +44,7 @@ def test_two_scans_with_one_dimension_are_one(spark):
 
 
 def test_aggregate_in_ranges_of_a_clustered_key(spark, tmp_path):
-    rows = spark.range(6_500_000, numPartitions=12).selectExpr("if(id % 99991 = 0, NULL, id div 2) AS k", "id % 7 AS v")
+    rows = spark.range(8_000_000, numPartitions=12).selectExpr("id div 2 AS k", "id % 7 AS v")
     rows.write.mode("overwrite").parquet(str(tmp_path))
     table = spark.read.parquet(str(tmp_path))
     report = compare(spark, lambda: table.groupBy("k").sum("v").groupBy("sum(v)").count())

@@ -143,16 +143,35 @@ def test_unpivoted_columns_are_not_grouped_together():
     assert rewrite(plan, POLICY) == plan
 
 
+def totals_in_ranges(folder, keys, **settings):
+    table = pa.table({"id": keys, "k": range(40_000)})
+    files = {0: [write(table[at : at + 20_000], folder / str(at), row_group_size=500) for at in (20_000, 0)]}
+    rows, moved, notes = run(total_by(scan("facts"), 0), files, range_rows=10_000, task_bytes=MIB, **settings)
+    assert rows == len(set(keys))
+    return moved, notes
+
+
 @pytest.mark.parametrize("settings", [{}, {"single_task_bytes": None, "local": True}], ids=["cluster", "one task"])
 def test_aggregate_by_a_clustered_key_runs_in_ranges(tmp_path, settings):
-    keys = [None if row % 1000 == 0 else row // 3 for row in range(40_000)]
-    table = pa.table({"id": keys, "k": [row * 7 % 4000 for row in range(40_000)]})
-    files = {0: [write(table[at : at + 20_000], tmp_path / str(at), row_group_size=500) for at in (20_000, 0)]}
-    settings |= {"range_rows": 10_000, "task_bytes": MIB}
-    rows, moved, notes = run(total_by(scan("facts"), 0), files, **settings)
-    assert (rows, moved) == (len(set(keys)), 0)
-    assert "facts: aggregated in 4 ranges of id" in notes
-    assert "ranges" not in run(total_by(scan("facts"), 1), files, **settings)[2]
+    moved, notes = totals_in_ranges(tmp_path, [row // 3 for row in range(40_000)], **settings)
+    assert (moved, notes.splitlines()[0]) == (0, "facts: aggregated in 4 ranges of id")
+
+
+@pytest.mark.parametrize(
+    "key",
+    [lambda row: row * 7 % 4000, lambda row: row if row % 100 else 0, lambda row: row or None, lambda row: row // 1000],
+    ids=["scattered", "a filler in every row group", "a NULL", "few values"],
+)
+def test_other_aggregates_are_not_cut_into_ranges(tmp_path, key):
+    assert "ranges" not in totals_in_ranges(tmp_path, list(map(key, range(40_000))))[1]
+
+
+def test_shared_scan_is_not_stored_if_its_dimension_measures_large(tables):
+    dimension = p.Filter(scan("dimension"), predicate("EqualTo", number(7), number(7)))
+    plan = join(join(scan("facts"), dimension), total_by(scan("facts"), 1), 2)
+    shared, apart = run(plan, tables, reduction_min_rows=0), run(plan, tables, reduction=False)
+    assert shared[0] == apart[0] == 40_000
+    assert shared[1] < apart[1] + 20_000
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,10 @@ from stoker.errors import StokerError
 from stoker.installation import find_spark
 from stoker.native.resources import machine_memory
 from stoker.tpch import options as shared
+from stoker.tpch.peers import display
 from stoker.tpch.peers.engines import COMET_SPARK, ENGINES, Rig
-from stoker.tpch.peers.standings import Timing, contest
+from stoker.tpch.peers.standings import contest
 
-_Standings = dict[str, dict[str, Timing]]
 _SAIL_NEEDS = {"pysail": "pysail", "grpc": "grpcio", "grpc_status": "grpcio-status", "zstandard": "zstandard"}
 
 
@@ -41,51 +41,6 @@ def check_installed(engines: list[str]) -> None:
         raise StokerError("Comet needs Spark {}.{}: point SPARK_HOME at one, for all the engines.".format(*COMET_SPARK))
 
 
-def _total(timings: Mapping[str, Timing]) -> float:
-    return sum(timing.median for timing in timings.values())
-
-
-def _cell(timing: Timing) -> str:
-    if timing.failure:
-        return "failed"
-    spread = f" ±{(max(timing.runs) - min(timing.runs)) / 2:.2f}" if len(timing.runs) > 1 else ""
-    return f"{timing.median:.2f}{spread}{' differs' * timing.differs}"
-
-
-def _print(title: str, standings: _Standings) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
-    table = Table(title=f"{title}: median seconds", box=box.SIMPLE, show_footer=True)
-    table.add_column("Query", "Total")
-    for engine, timings in standings.items():
-        table.add_column(engine, f"{_total(timings):.2f}", justify="right")
-    for name in standings["stoker"]:
-        table.add_row(name, *(_cell(timings[name]) for timings in standings.values()))
-    Console(width=120).print(table)
-    for engine, timings in standings.items():
-        for name, timing in timings.items():
-            if timing.failure:
-                print(f"{engine} failed {name}, which counts as the time limit: {timing.failure}")
-
-
-def _draw(title: str, standings: _Standings, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    totals = dict(
-        sorted(((engine, _total(timings)) for engine, timings in standings.items()), key=lambda pair: -pair[1])
-    )
-    figure = Figure(figsize=(7, 1.2 + 0.45 * len(totals)), layout="constrained")
-    axes = figure.subplots()
-    colours = ["#d9480f" if engine == "stoker" else "#9aa5b1" for engine in totals]
-    axes.bar_label(axes.barh(list(totals), list(totals.values()), color=colours), fmt="%.1f s", padding=3)
-    axes.set(title=title, xlabel="seconds for all queries")
-    axes.margins(x=0.12)
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=150)
-
-
 def run_against(
     suite: str,
     options: argparse.Namespace,
@@ -98,11 +53,11 @@ def run_against(
     rig = Rig({name: str(path) for name, path in tables.items()}, cores, memory, properties)
     standings = contest(options.against, rig, queries, options.rounds, options.timeout)
     title = f"{suite} at scale {options.scale:g}, {cores} cores, {memory / 1024:.1f} GiB"
-    _print(title, standings)
+    display.print_table(title, standings)
     with shared.writing_results():
         if options.json:
             document = {"title": title, "spark_version": find_spark().version, "engines": standings}
             options.json.write_text(json.dumps(document, indent=2, default=dataclasses.asdict) + "\n", "utf-8")
         if options.chart:
-            _draw(title, standings, options.chart)
+            display.save_chart(title, standings, options.chart)
     return int(any(timing.failure or timing.differs for timing in standings["stoker"].values()))

@@ -12,9 +12,8 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from stoker.errors import StokerError
-from stoker.installation import find_spark
+from stoker.installation import find_spark, use_own_pyspark
 from stoker.tpch.data import register
-from stoker.tpch.extra import use_own_pyspark
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
