@@ -42,20 +42,18 @@ def csv(spark, folder, options):
 
 
 def write(spark, folder, options):
-    def compared(name, path):
-        def action():
-            frame = spark.read.parquet(str(path)).where("l_shipdate >= '1995-01-01' AND l_quantity < 25")
-            frame.write.mode("overwrite").partitionBy("l_shipmode").parquet(out := tempfile.mkdtemp(dir=folder))
-            return frame, out
+    path = ensure_data(options.scale, options.data)["lineitem"]
 
-        def totals(out):
-            query = "SELECT l_shipmode, count(*), sum(l_extendedprice) FROM read_parquet(?) GROUP BY ALL"
-            return duckdb.sql(query, params=[f"{out}/*/*.parquet"]).fetchall()
+    def action():
+        frame = spark.read.parquet(str(path)).where("l_shipdate >= '1995-01-01' AND l_quantity < 25")
+        frame.write.mode("overwrite").partitionBy("l_shipmode").parquet(out := tempfile.mkdtemp(dir=folder))
+        return frame, out
 
-        both(spark, name, action, rows_of=totals)
+    def totals(out):
+        query = "SELECT l_shipmode, count(*), sum(l_extendedprice) FROM read_parquet(?) GROUP BY ALL"
+        return duckdb.sql(query, params=[f"{out}/*/*.parquet"]).fetchall()
 
-    compared("warming up", ensure_data(0.2, None)["lineitem"])
-    compared("filtering lineitem into partitioned Parquet", ensure_data(options.scale, options.data)["lineitem"])
+    both(spark, "filtering lineitem into partitioned Parquet", action, 2, totals)
 
 
 def s3(spark, _folder, options):

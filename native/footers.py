@@ -137,12 +137,23 @@ class Footer:
     def groups_in(self, split: Split) -> list[int]:
         return [index for index, point in enumerate(self.midpoints) if split.start <= point < split.end]
 
+    def _leaves(self, scan: Scan) -> list[int]:
+        found = (self._fields.find(column.name, scan.rules) for column in scan.fields if column.partition is None)
+        return [first + leaf for field, first in filter(None, found) for leaf in range(_leaf_count(field.type))]
+
+    def share(self, scan: Scan) -> float:
+        """Of the first row group's bytes, in the scan's columns."""
+        if not self.metadata.num_row_groups:
+            return 1.0
+        group = self.metadata.row_group(0)
+        sizes: list[int] = [group.column(leaf).total_compressed_size for leaf in range(group.num_columns)]
+        return sum(sizes[leaf] for leaf in self._leaves(scan)) / max(1, sum(sizes))
+
     def check_sums(self, file: Split, groups: Sequence[int] | None, scan: Scan) -> None:
         """Checks the footer and the scan's columns against Hadoop's checksums, each part once."""
         if not (side := checksums.side_file(file)):
             return
-        found = (self._fields.find(column.name, scan.rules) for column in scan.fields if column.partition is None)
-        leaves = [first + leaf for field, first in filter(None, found) for leaf in range(_leaf_count(field.type))]
+        leaves = self._leaves(scan)
         numbers = range(self.metadata.num_row_groups) if groups is None else groups
         parts = sorted({(group, leaf) for group in numbers for leaf in leaves} - self._checked)
         chunks = (self.metadata.row_group(group).column(leaf) for group, leaf in parts)

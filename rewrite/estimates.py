@@ -33,6 +33,11 @@ class Estimate:
     def kept(self) -> float:
         return min(1.0, self.rows / self.unfiltered) if self.unfiltered else 1.0
 
+    @property
+    def plausible(self) -> float:
+        """More rows than are expected, for a choice where too low a guess is the dearer mistake."""
+        return math.sqrt(self.rows * max(self.rows, self.unfiltered))
+
     def times(self, factor: float) -> "Estimate":
         return Estimate(self.rows * factor, self.unfiltered * factor)
 

@@ -84,7 +84,8 @@ class Scan(Plan):
     """Files. `source` is the key to them: a table of the region or, in a fragment, a slot of the task.
 
     They are Parquet unless `text` is set. `rows` and `bytes` are estimates for the whole table. So are `spans`:
-    for each field, how many integers lie within its bounds, or None if that is unknown.
+    for each field, how many integers lie within its bounds, or None if that is unknown. And so is the `share` of
+    the bytes that these fields take.
     """
 
     source: int
@@ -95,6 +96,7 @@ class Scan(Plan):
     bytes: int = field(default=0, compare=False)
     text: Csv | JsonLines | None = None
     spans: tuple[int | None, ...] = field(default=(), compare=False)
+    share: float = field(default=1.0, compare=False)
 
     def _types(self) -> Iterable[Type]:
         return (column.type for column in self.fields)

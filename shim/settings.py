@@ -105,7 +105,7 @@ SINGLE_TASK_MAX_BYTES = _declare(
     "The largest input that one task may run whole: unlimited in local mode, 256m on a cluster. "
     "0 forces distributed plans.",
 )
-TASK_BYTES = _declare("task.bytes", size, "256m", "Bytes of files, or of shuffled data, packed into one CPU task.")
+TASK_BYTES = _declare("task.bytes", size, "256m", "Bytes that one CPU task reads, of files or of shuffled data.")
 GPU_TASK_BYTES = _declare("gpu.task.bytes", size, "2g", "Takes the place of `task.bytes` when the engine is `cudf`.")
 BROADCAST_ENABLED = _declare(
     "broadcast.enabled", _switch, "true", "Whether a join's build side is measured, and broadcast if it is small."

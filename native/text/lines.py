@@ -20,7 +20,7 @@ Flags: TypeAlias = npt.NDArray[np.bool_]
 CODECS = {".gz": "gzip", ".bz2": "bz2"}
 OTHER_CODECS = (".deflate", ".gzip", ".lz4", ".snappy", ".zst", ".zstd", ".lzo", ".lzo_deflate")
 # With smaller chunks, threads spend their time waiting for Python's lock.
-_CHUNK_BYTES = 8 << 20
+_CHUNK_BYTES = 12 << 20
 _MOST_LINE_BYTES = 16 << 20
 # A file is not cut before this, so that its header is in its first split.
 _FIRST_CUT = 4 << 10

@@ -26,7 +26,7 @@ from stoker.rewrite.types import INTEGER
 
 _MOST_BATCH_BYTES = 8 << 20
 # About an eighth of the budget then goes to waiting chunks, if each thread has a task.
-_MEMORY_PER_CHUNK = 192 << 20
+_MEMORY_PER_CHUNK = 256 << 20
 _T = TypeVar("_T")
 
 

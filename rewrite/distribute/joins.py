@@ -126,7 +126,7 @@ class _JoinPlanner:
         """Each task builds its own table of the dimension, so that has to be small beside the rows that it removes."""
         self._measure(1)
         dimension = estimate(self.flows[1][0].plan)
-        removed = sum(estimate(pipe.plan).rows for pipe in self.flows[0]) * (1 - dimension.kept)
+        removed = sum(estimate(pipe.plan).plausible for pipe in self.flows[0]) * (1 - dimension.kept)
         small = self._bytes(1) <= self.policy.broadcast_bytes and dimension.rows * _LEAST_ROWS_REMOVED <= removed
         used = small and dimension.kept <= MOST_ROWS_KEPT
         self.launcher.notes.append(

@@ -118,7 +118,7 @@ class Launcher:
             return [({}, {})]
         first = pipe.sources[slot := pipe.divided[0]]
         if isinstance(first, Table):
-            packed = packing.pack_files(self._splits(first, divided=True), self.policy)
+            packed = packing.pack_files(self._splits(first, divided=True), self.policy, first.scan.share)
             return [({slot: tuple(splits)}, {}) for splits in packed]
         stored = {slot: source.written for slot in pipe.divided if isinstance(source := pipe.sources[slot], Stored)}
         count = packing.task_count(sum(written.bytes for written in stored.values()), self.policy)

@@ -9,6 +9,8 @@ from stoker.rewrite.policy import Policy
 
 # Opening a file costs about as much as reading this many bytes.
 _OPENING_BYTES = 64 << 10
+# A column that takes next to no room in a file still has a value for each row.
+_LEAST_READ = 0.25
 
 
 def task_count(size: float, policy: Policy) -> int:
@@ -29,11 +31,11 @@ def runs(sizes: Sequence[float], count: int) -> list[range]:
     return [range(start, end) for start, end in zip(starts, [*starts[1:], len(sizes)], strict=True)]
 
 
-def pack_files(files: Sequence[Split], policy: Policy) -> list[list[Split]]:
-    """Keeps the files' order. A file larger than a task's share is cut by bytes."""
+def pack_files(files: Sequence[Split], policy: Policy, read: float = 1.0) -> list[list[Split]]:
+    """Keeps the files' order, and cuts a large file by bytes. Tasks take more where only a part of each is `read`."""
     opening = min(_OPENING_BYTES, policy.small_bytes)
     total = sum(file.end - file.start + opening for file in files)
-    count = task_count(total, policy)
+    count = task_count(total, replace(policy, task_bytes=int(policy.task_bytes / max(read, _LEAST_READ))))
     share = total / count
     tasks: list[list[Split]] = [[] for _ in range(count)]
     before = 0.0

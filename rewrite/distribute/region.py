@@ -103,8 +103,6 @@ class _Region:
             flow = self.flow(plan.child)
             if self.one_task:
                 self.shared[plan] = each(flow, p.Shared)
-            elif len(flow) == 1 and isinstance(flow[0].plan, p.Scan):
-                return flow  # Its reducers measured too large, so each reader scans for itself.
             else:
                 stored = self.launcher.store(flow, ordered=p.is_ordered(plan), measure=True)
                 self.shared[plan] = [self.launcher.source(stored, flow)]

@@ -34,7 +34,7 @@ def _reduce(plan: p.Plan, index: int, dimension: p.Plan, key: int, saves: str | 
     if _is_reduced_by(plan, dimension):
         return plan
     if is_table(plan):
-        smaller = estimate(dimension).rows * _LEAST_SIZE_RATIO <= estimate(plan).rows
+        smaller = estimate(dimension).rows * _LEAST_SIZE_RATIO <= estimate(plan).plausible
         if saves is None or not smaller or plan == dimension:
             return plan
         return reducer(plan, index, dimension, key, saves)

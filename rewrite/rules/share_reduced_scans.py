@@ -1,6 +1,7 @@
 """Reads a table once where several of its scans are joined with the same small dimension.
 
 One of those scans must have no other limit on its rows. The shared scan then skips all that that one could skip.
+It is only for plans that are sure to be one task: between tasks, storing the rows costs as much as scanning again.
 """
 
 import math
@@ -108,7 +109,7 @@ def share_reduced_scans(root: p.Plan, policy: Policy) -> p.Plan:
             plan = reducer(plan, fields.index(field), rebuilder.visit(dimension), key, "work")
         return p.projected(p.Shared(plan), (plan.columns[fields.index(field)] for field in use.scan.fields))
 
-    if not policy.reduction:
+    if not policy.reduction or policy.single_task_bytes is not None:
         return root
     _Scans(note).visit(root)
     chosen = {

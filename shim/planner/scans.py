@@ -65,7 +65,8 @@ def _with_estimates(scan: p.Scan, fields: Json, sources: Sources) -> p.Scan:
         with suppress(Rerun, OSError, pa.ArrowException):
             footer = read_footer(Split(path, length, 0, length, table=fields["table"]), sources)
             spans = tuple(footer.span(column, scan.rules, scan.bytes / length) for column in scan.fields)
-            return replace(scan, rows=int(footer.metadata.num_rows * scan.bytes / length), spans=spans)
+            rows = int(footer.metadata.num_rows * scan.bytes / length)
+            return replace(scan, rows=rows, spans=spans, share=footer.share(scan))
     return replace(scan, rows=scan.bytes // (_BYTES_PER_VALUE * max(1, len(fields["allDataColumns"]))))
 
 

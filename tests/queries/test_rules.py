@@ -40,7 +40,7 @@ def test_shared_scan_skips_partitions(spark, tmp_path):
 def test_two_scans_with_one_dimension_are_one(spark):
     query = """SELECT t.id, t.s FROM t JOIN u ON t.k = u.k
                WHERE u.s = 'a' AND coalesce(t.x, 0) < (SELECT max(x) FROM t t2 WHERE t2.k = u.k AND t2.i > 0)"""
-    assert str(compare(spark, query, settings=SMALL, variants=BOTH)).count("Scan t ") == 1
+    assert str(compare(spark, query, settings=SMALL)).count("Scan t ") == 1
 
 
 def test_aggregate_in_ranges_of_a_clustered_key(spark, tmp_path):

@@ -166,12 +166,12 @@ def test_other_aggregates_are_not_cut_into_ranges(tmp_path, key):
     assert "ranges" not in totals_in_ranges(tmp_path, list(map(key, range(40_000))))[1]
 
 
-def test_shared_scan_is_not_stored_if_its_dimension_measures_large(tables):
-    dimension = p.Filter(scan("dimension"), predicate("EqualTo", number(7), number(7)))
-    plan = join(join(scan("facts"), dimension), total_by(scan("facts"), 1), 2)
-    shared, apart = run(plan, tables, reduction_min_rows=0), run(plan, tables, reduction=False)
-    assert shared[0] == apart[0] == 40_000
-    assert shared[1] < apart[1] + 20_000
+def test_tasks_are_sized_by_the_columns_that_they_read(tables):
+    def tasks(share):
+        (cluster := LocalCluster()).table(replace(scan("facts"), share=share), tables, POLICY)
+        return len(cluster.stages[-1].tasks)
+
+    assert tasks(0.25) == 2 < tasks(1)
 
 
 @pytest.mark.parametrize(
