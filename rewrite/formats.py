@@ -52,6 +52,7 @@ class Write(Node):
     If `together` is set, rows that agree on those columns go to one task, and to one file in each folder. Each task
     sorts its rows by `order`, and keeps their order if `in_order`.
     With `checks_calendar`, Spark refuses dates that old readers would take for others.
+    Finished files wait in `folder`, where worker and driver share a machine, and otherwise in the task's blocks.
     """
 
     schema: str
@@ -69,3 +70,4 @@ class Write(Node):
     row_group_bytes: int = 128 << 20
     page_bytes: int = 1 << 20
     dictionary_page_bytes: int = 1 << 20
+    folder: str | None = None

@@ -111,8 +111,8 @@ def _expand(plan: p.Expand, source: str, names: list[str]) -> str:
         return f"CASE {' '.join(cases)} END"
 
     columns = select_list(map(column, zip(*plan.projections, strict=True)))
-    # Not a cross join: DuckDB would store the rows and stream the ways, if it took the rows for fewer.
-    return f"SELECT {columns} FROM (SELECT *, unnest({list(range(len(plan.projections)))}) AS way FROM {source}) t"
+    # DuckDB stores the side that it takes for smaller. It takes a stream for one row, and this list too.
+    return f"SELECT {columns} FROM {source}, (SELECT unnest({list(range(len(plan.projections)))}) AS way) ways"
 
 
 def _explode(plan: p.Explode, source: str, names: list[str]) -> str:

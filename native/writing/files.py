@@ -2,8 +2,10 @@
 
 import itertools
 import math
+import shutil
 import tempfile
 import time
+import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -21,7 +23,7 @@ from stoker.native.writing.folders import Buffers, Key, by_folder
 from stoker.native.writing.parquet import ParquetFile, file_schema, unbounded_columns
 from stoker.rewrite.formats import Write
 from stoker.rewrite.fragments import Outcome
-from stoker.rewrite.types import LONG, Type
+from stoker.rewrite.types import LONG, STRING, Type
 
 _BLOCK_BYTES = 4 << 20
 _SORTING_BYTES_PER_FOLDER = 256 << 10
@@ -122,6 +124,9 @@ class FileDealer:
         with tempfile.TemporaryDirectory(prefix="files-", dir=self._limits.folder) as folder:
             try:
                 encoded = self._encode(batches, Path(folder))
+                if self._write.folder:
+                    for file in itertools.chain(*encoded.values()):
+                        file.path = Path(shutil.move(file.path, Path(self._write.folder, uuid.uuid4().hex)))
             except OSError as error:
                 raise Rerun("the worker's folder could not be written") from error
             by_file = len(encoded) == 1 and not self._write.in_order
@@ -167,10 +172,11 @@ class FileDealer:
     def _blocks(self, key: Key, file: _File) -> Iterator[pa.Buffer]:
         size = file.path.stat().st_size
         self._bytes += size
-        types = [*self._key_types, LONG, LONG]
-        values = (*key, file.rows, -(-size // _BLOCK_BYTES))
+        types = [*self._key_types, LONG, LONG, STRING]
+        values = (*key, file.rows, -(-size // _BLOCK_BYTES), self._write.folder and str(file.path))
         header = pa.record_batch([pa.repeat(value, 1) for value in map(from_value, values, types)], arrow_schema(types))
         yield blocks.encode(blocks.conform(header, arrow_schema(types, for_spark=True)))
-        with pa.OSFile(str(file.path)) as source:
-            yield from (source.read_buffer(_BLOCK_BYTES) for _ in range(0, size, _BLOCK_BYTES))
-        file.path.unlink()
+        if not self._write.folder:
+            with pa.OSFile(str(file.path)) as source:
+                yield from (source.read_buffer(_BLOCK_BYTES) for _ in range(0, size, _BLOCK_BYTES))
+            file.path.unlink()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stoker.native.arrow_types import to_values
 from stoker.rewrite.expressions import Value
@@ -38,7 +39,8 @@ def by_folder(
     ends = np.cumsum(counts)
     values = [_folder_values(array.take(order[ends - counts]), type_) for array, type_ in zip(keys, types, strict=True)]
     for number, (start, end) in enumerate(zip(ends - counts, ends, strict=True)):
-        yield tuple(column[number] for column in values), rows if len(counts) == 1 else rows.take(order[start:end])
+        own = rows if len(counts) == 1 else pc.take(rows, order[start:end], boundscheck=False)
+        yield tuple(column[number] for column in values), own
 
 
 @dataclass

@@ -1,6 +1,9 @@
 package org.apache.spark.sql.execution.stoker
 
+import java.io.FileInputStream
+
 import org.apache.hadoop.fs.Path
+import org.apache.hadoop.io.IOUtils
 import org.apache.hadoop.mapreduce.TaskAttemptContext
 
 import org.apache.spark.TaskContext
@@ -9,21 +12,23 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.AttributeReference
 import org.apache.spark.sql.connector.write.WriterCommitMessage
 import org.apache.spark.sql.execution.datasources._
-import org.apache.spark.sql.types.{LongType, StructType}
+import org.apache.spark.sql.types.{LongType, StringType, StructType}
+import org.apache.spark.util.Utils
 
 /**
  * Puts encoded files through Spark's own write task, which names them and commits them.
  *
- * A file is a block with one row (its partition values, its rows, and its blocks), and then those blocks of bytes. Spark
- * is given that one row, and a limit of one row a file. Writing the row copies the bytes.
+ * A file is a block with one row: its partition values, its rows, its blocks, and its path on this machine. If it has no
+ * path, those blocks of bytes follow. Spark is given that one row, and a limit of one row a file. Writing the row copies
+ * the bytes.
  */
 object EncodedFiles {
   private val pending = new ThreadLocal[Iterator[Array[Byte]]]
 
   def commit(files: WriteFilesExec, encoded: RDD[Array[Byte]], spec: WriteFilesSpec): RDD[WriterCommitMessage] = {
     val job = spec.description
-    val counts = Seq("rows", "blocks").map(AttributeReference(_, LongType)())
-    val columns = job.partitionColumns ++ counts
+    val facts = Seq("rows", "blocks").map(AttributeReference(_, LongType)()) :+ AttributeReference("path", StringType)()
+    val columns = job.partitionColumns ++ facts
     val types = columns.map(_.dataType).toList
     val headers = encoded.mapPartitions { blocks =>
       pending.set(blocks)
@@ -32,7 +37,7 @@ object EncodedFiles {
     }
     val copying = new WriteJobDescription(
       job.uuid, job.serializableHadoopConf, new Copier(job.outputWriterFactory, job.dataColumns.toStructType),
-      columns, counts, job.partitionColumns, None, job.path, job.customPartitionLocations, 1, job.timeZoneId,
+      columns, facts, job.partitionColumns, None, job.path, job.customPartitionLocations, 1, job.timeZoneId,
       job.statsTrackers.map(new Counter(_)).toList)
     files
       .withNewChildren(Seq(StokerRowsExec(columns, () => headers)))
@@ -51,8 +56,10 @@ object EncodedFiles {
         begun = true
         val file = new Path(name)
         val out = file.getFileSystem(context.getConfiguration).create(file, false)
-        try for (_ <- 0L until header.getLong(1)) out.write(pending.get.next())
-        finally out.close()
+        try {
+          if (header.isNullAt(2)) for (_ <- 0L until header.getLong(1)) out.write(pending.get.next())
+          else Utils.tryWithResource(new FileInputStream(header.getString(2)))(IOUtils.copyBytes(_, out, 1 << 20))
+        } finally out.close()
       }
 
       /** A write of no rows still leaves a file, for its schema. */

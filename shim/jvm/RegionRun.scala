@@ -1,6 +1,6 @@
 package org.apache.spark.sql.execution.stoker
 
-import java.io.IOException
+import java.io.{File, IOException}
 import java.util.UUID
 
 import scala.collection.mutable
@@ -15,6 +15,7 @@ import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.execution.{SparkPlan, SQLExecution}
 import org.apache.spark.sql.execution.metric.SQLMetrics
 import org.apache.spark.sql.execution.stoker.Json.Access
+import org.apache.spark.util.Utils
 
 /** A region's result, and its blocks themselves if they were few enough to come with the tasks' results. */
 case class Native(blocks: RDD[Array[Byte]], inline: Option[Seq[Array[Byte]]])
@@ -27,6 +28,8 @@ class RegionRun(native: StokerExec) {
   private val stages = mutable.Map.empty[Int, StageJob]
   private val inputs = mutable.Map.empty[Int, StageJob]
   private var sources: Option[Broadcast[Vector[Source]]] = None
+  /** In local mode encoded files wait here. It outlasts a worker, and Spark removes it when it stops. */
+  private var folder: Option[File] = None
 
   /** The native result or else, ready to run, Spark's own plan. */
   lazy val result: Either[SparkPlan, Native] = {
@@ -77,11 +80,15 @@ class RegionRun(native: StokerExec) {
 
   private def direct(driver: Driver, server: Option[SourceServer]): Native = {
     val planner = driver.planner
+    if (spark.isLocal && region.description.hasNonNull("write")) {
+      folder = Some(Worker.privateFolder(spark.env.blockManager.diskBlockManager.localDirsString.head))
+    }
     var step = planner.call(
       "start",
       "run" -> id,
       "plan" -> region.plan,
       "write" -> region.description.get("write"),
+      "folder" -> folder.map(_.getAbsolutePath),
       "context" -> region.context,
       "tables" -> region.tables.map { case (_, scan) => Tables.files(scan) },
       "sources" -> server.map(_.endpoint),
@@ -140,5 +147,8 @@ class RegionRun(native: StokerExec) {
   })
 
   /** Frees the blocks now. Otherwise Spark does so once the result is garbage. */
-  def release(): Unit = stages.values.foreach(_.release())
+  def release(): Unit = {
+    stages.values.foreach(_.release())
+    folder.foreach(files => Try(Utils.deleteRecursively(files)))
+  }
 }

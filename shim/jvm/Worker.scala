@@ -18,8 +18,7 @@ class Worker(conf: SparkConf, gpus: Seq[String]) extends Supplier[Array[String]]
   SparkEnv.get.hadoopJobMetadata.put(Worker.Key, this)
 
   private def start(): Unit = {
-    val privately = PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rwx------"))
-    folder = Files.createTempDirectory(Paths.get(Utils.getLocalDir(conf)), "stoker-", privately).toFile
+    folder = Worker.privateFolder(Utils.getLocalDir(conf))
     val offHeap = if (conf.getBoolean("spark.memory.offHeap.enabled", false)) conf.getSizeAsBytes("spark.memory.offHeap.size", "0") else 0L
     val executor = Json.obj(
       "cores" -> cores, "jvm_memory" -> (Runtime.getRuntime.maxMemory + offHeap), "overhead" -> overhead, "gpus" -> gpus)
@@ -65,6 +64,11 @@ object Worker {
   val Key = "stoker.worker"
   private val MaxDeaths = 5
   private val MemoryNanos = 600e9.toLong
+
+  def privateFolder(parent: String): File = {
+    val privately = PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rwx------"))
+    Files.createTempDirectory(Paths.get(parent), "stoker-", privately).toFile
+  }
 
   def python(conf: SparkConf): String =
     conf.getOption("spark.stoker.worker.python").filter(_.nonEmpty).getOrElse(conf.get("spark.stoker.python", "python3"))

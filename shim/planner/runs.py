@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from queue import SimpleQueue
 from threading import Thread
 
@@ -83,7 +84,7 @@ class Run:
             context = Context(request["context"], self._sources)
             tables = {table: _files(table, partitions) for table, partitions in enumerate(request["tables"])}
             policy = context.policy(request["cores"], request["executors"])
-            write = request["write"] and codec.loads(request["write"], Write)
+            write = request["write"] and replace(codec.loads(request["write"], Write), folder=request["folder"])
             with self._sources:
                 result = run_region(codec.loads(request["plan"], Plan), tables, self, policy, write)
             if context.settings[settings.FORCE_RERUN]:

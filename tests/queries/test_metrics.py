@@ -29,3 +29,10 @@ def test_tasks_have_input_metrics(spark):
     data = context._jsc.sc().statusStore().lastStageAttempt(stage)
     assert (data.inputRecords(), data.shuffleWriteRecords()) == (1500, 1)
     assert data.inputBytes() > 1500
+
+
+def test_unpivoted_text_is_streamed_and_not_stored(spark, tmp_path):
+    (tmp_path / "a.csv").write_text("1,2,3\n" * 1_500_000)
+    table = spark.read.csv(str(tmp_path / "a.csv"), "a long, b long, c long")
+    report = compare(spark, lambda: table.unpivot([], ["a", "b", "c"], "name", "value").agg({"value": "sum"}))
+    assert report.metrics["peakMemory"] < 3 * 8 * 1_500_000 / 2

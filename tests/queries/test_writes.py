@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import stoker
+from tests import sessions
 from tests.oracle import DISTRIBUTED, FORCE_RERUN, STOCK, answer, assert_same_rows, configured, place
 
 _numbers = itertools.count()
@@ -228,6 +229,12 @@ def test_query_that_fails_in_a_shuffle_leaves_the_old_files(spark, tmp_path, kin
         with configured(spark, engine), pytest.raises(Exception, match="DIVIDE_BY_ZERO"):
             spark.sql("SELECT g, sum(1 / (id - 5)) FROM u GROUP BY g").write.save(out, kind, "overwrite")
         assert len(read_back(spark, out).rows) == 12
+
+
+def test_files_that_wait_for_their_commit_are_removed(spark, written):
+    written("SELECT id, b FROM u", lambda write: write.partitionBy("b"), variants=({}, DISTRIBUTED, FORCE_RERUN))
+    assert list(Path(sessions.SCRATCH).glob("blockmgr-*"))
+    assert not list(Path(sessions.SCRATCH).glob("blockmgr-*/stoker-*"))
 
 
 def test_overwriting_the_input_is_left_to_spark(spark, tmp_path):

@@ -26,7 +26,7 @@ def test_each_folder_gets_its_rows_in_order_and_in_one_file(tmp_path, folders, s
     blocks = (block for _, block in dealer.deal(batches))
     found = {}
     for header in blocks:
-        key, rows, count = pa.ipc.open_stream(header).read_all().to_pylist()[0].values()
+        key, rows, count, _ = pa.ipc.open_stream(header).read_all().to_pylist()[0].values()
         assert key not in found
         found[key] = pq.read_table(pa.BufferReader(b"".join(next(blocks) for _ in range(count))))["id"].to_numpy()
         assert len(found[key]) == rows
