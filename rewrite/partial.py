@@ -4,13 +4,16 @@ from dataclasses import replace
 
 from stoker.rewrite import plans as p
 from stoker.rewrite.expressions import AggregateCall, Call, Column, Expr, Literal
-from stoker.rewrite.types import DOUBLE, LONG, STRING, Type
+from stoker.rewrite.types import DOUBLE, INTEGER, LONG, STRING, Type
 
 _MERGED_BY_ITSELF = frozenset({"Sum", "Min", "Max", "BitAndAgg", "BitOrAgg", "BitXorAgg", "First", "Last"})
-_SPREADS = frozenset({"VariancePop", "VarianceSamp", "StddevPop", "StddevSamp"})
 PICKS_BY_KEY = frozenset({"MinBy", "MaxBy"})
 # The count, the mean, and the sum of squared deviations from that mean.
 _MOMENTS = Type("struct", children=(LONG, DOUBLE, DOUBLE), names=("count", "mean", "squares"))
+# The type of the partial result, for functions that an engine runs in a "partial" and a "merge" step.
+_STEPPED = dict.fromkeys(("VariancePop", "VarianceSamp", "StddevPop", "StddevSamp"), _MOMENTS) | {
+    "HyperLogLogPlusPlus": Type("array", children=(INTEGER,))
+}
 
 
 def _mergeable(call: AggregateCall) -> bool:
@@ -23,17 +26,17 @@ def _mergeable(call: AggregateCall) -> bool:
 
 
 def _has_state(call: AggregateCall) -> bool:
-    """Whether its partial result is a struct, which can be merged only once."""
+    """Whether its partial result is a nested value, which can be merged only once."""
     function = call.function
-    return (
-        function.name in _SPREADS | PICKS_BY_KEY and not function.option("step") and not function.option("lastOfTies")
+    return function.name in {*_STEPPED, *PICKS_BY_KEY} and not (
+        function.option("step") or function.option("lastOfTies")
     )
 
 
 def _partial_call(call: AggregateCall) -> AggregateCall:
     function = call.function
-    if function.name in _SPREADS:
-        function = replace(function, type=_MOMENTS, options=(("step", "partial"),))
+    if function.name in _STEPPED:
+        function = replace(function, type=_STEPPED[function.name], options=(*function.options, ("step", "partial")))
     elif function.name in PICKS_BY_KEY:
         value, key = function.args
         type_ = Type("struct", children=(value.type, key.type), names=("value", "key"))
@@ -43,8 +46,9 @@ def _partial_call(call: AggregateCall) -> AggregateCall:
 
 
 def merge_call(call: AggregateCall, partial: Column) -> AggregateCall:
-    if call.function.name in _SPREADS:
-        return AggregateCall(replace(call.function, args=(partial,), options=(("step", "merge"),)))
+    if call.function.name in _STEPPED:
+        options = (*call.function.options, ("step", "merge"))
+        return AggregateCall(replace(call.function, args=(partial,), options=options))
     if call.function.name in PICKS_BY_KEY:
         fields = enumerate(partial.type.children)
         args = tuple(Call("GetStructField", (partial,), type_, (("ordinal", index),)) for index, type_ in fields)

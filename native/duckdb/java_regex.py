@@ -31,6 +31,15 @@ class Group:
     number: int | None = None
 
 
+@dataclass(frozen=True)
+class Lookahead:
+    """What must follow a match: one of `points` or, if `at_end`, nothing."""
+
+    points: CodePoints
+    at_end: bool
+    has_dollar: bool
+
+
 Term: TypeAlias = CodePoints | Anchor | Repeat | Group
 
 LINE_ENDS = CodePoints.of("\n", "\r", "\x85", "\u2028\u2029")
@@ -85,13 +94,17 @@ def _unquoted(pattern: str) -> str:
 
 
 class Parser:
-    """Flags are applied while parsing, so the tree has none. `names` lists the capturing groups in order."""
+    """Flags are applied while parsing, so the tree has none. `names` lists the capturing groups in order.
+
+    A `lookahead` that ends the pattern is not in the tree.
+    """
 
     def __init__(self, pattern: str) -> None:
         self._text, self._at = _unquoted(pattern), 0
         self._flags: frozenset[str] = frozenset()
         self.names: list[str | None] = []
         self.uses_categories = False
+        self.lookahead: Lookahead | None = None
         self.tree = Group(self._branches(0))
         if self._at < len(self._text):
             raise refusal("an unmatched parenthesis")
@@ -111,9 +124,25 @@ class Parser:
                 branches.append([])
             elif flags := self._take(r"\(\?([is]*)(?:-([is]*))?\)"):
                 self._set_flags(flags)
+            elif not depth and len(branches) == 1 and (opening := self._take(r"\(\?([=!])")):
+                self.lookahead = self._lookahead(negated=opening[1] == "!")
             else:
                 branches[-1].append(self._repeated(self._atom(depth)))
         return tuple(map(tuple, branches))
+
+    def _lookahead(self, negated: bool) -> Lookahead:
+        points, ends = CodePoints(), set[Term]()
+        for branch in self._branches(1):
+            match branch:
+                case (CodePoints() as more,):
+                    points |= more
+                case (Anchor(kind="end" | "last line") as end,):
+                    ends.add(end)
+                case _:
+                    raise refusal("a lookahead of other than one character")
+        if not self._take(r"\)\Z"):
+            raise refusal("a lookahead that does not end it")
+        return Lookahead(~points if negated else points, bool(ends) != negated, Anchor("last line") in ends)
 
     def _set_flags(self, found: re.Match[str]) -> None:
         self._flags = (self._flags | set(found[1])) - set(found[2] or "")

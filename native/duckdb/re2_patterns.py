@@ -1,15 +1,20 @@
 """Java's regular expressions in RE2's syntax, with the facts that decide where the two engines agree.
 
 Both prefer the leftmost match and the earlier alternative. They part over empty matches, `$` and `\\b`.
+
+RE2 has no lookahead. For one that ends a pattern, the text is given a `MARK` at each place where the lookahead holds.
+The pattern then steps over marks, and has to end on one.
 """
 
 import functools
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from stoker.native.duckdb.code_points import CodePoints
 from stoker.native.duckdb.java_regex import LINE_ENDS, Anchor, Group, Parser, Repeat, Term, refusal
 
+MARK = "\uffff"
 _ANCHORS = {"start": r"\A", "end": r"\z", "last line": r"\z", "word": r"\b"}
 # RE2's limits, with room to spare in the second.
 _MAX_REPETITIONS = 1000
@@ -72,6 +77,17 @@ def _swallowed(term: Term | None) -> CodePoints:
     return body if isinstance(body, CodePoints) and "\n" in body and "\r" in body else CodePoints()
 
 
+def _over_marks(term: Term) -> Term:
+    match term:
+        case CodePoints():
+            return Group(((Repeat(CodePoints.of(MARK), 0, 1, lazy=False), term & ~CodePoints.of(MARK)),))
+        case Repeat():
+            return replace(term, body=_over_marks(term.body))
+        case Group():
+            return replace(term, branches=tuple(tuple(map(_over_marks, branch)) for branch in term.branches))
+    return term
+
+
 def _spell(term: Term, boundaries: bool) -> str:
     match term:
         case CodePoints():
@@ -92,6 +108,11 @@ class Pattern:
     def __init__(self, java: str) -> None:
         parsed = Parser(java)
         tree, self._names, self.uses_categories = parsed.tree, parsed.names, parsed.uses_categories
+        self.lookahead = parsed.lookahead
+        if self.lookahead:
+            if _may_be_empty(tree) or any(isinstance(term, Anchor) and term.kind != "start" for term in _walk(tree)):
+                raise refusal("a lookahead after an anchor or an empty match")
+            tree = Group(((_over_marks(tree), CodePoints.of(MARK)),))
         self._terms = list(_walk(tree))
         repeats = [term for term in self._terms if isinstance(term, Repeat)]
         if any(_may_be_empty(term.body) and (term.most != 1 or isinstance(term.body, Anchor)) for term in repeats):
@@ -112,7 +133,8 @@ class Pattern:
 
         closing = list(_closing_dollars(tree))
         self.dollars_close = len(closing) == self._terms.count(Anchor("last line"))
-        self.doubtful_endings = CodePoints() if self.dollars_close else LINE_ENDS
+        looks_at_dollar = self.lookahead and self.lookahead.has_dollar
+        self.doubtful_endings = LINE_ENDS if looks_at_dollar or not self.dollars_close else CodePoints()
         for before in closing:
             self.doubtful_endings |= LINE_ENDS & ~_swallowed(before)
 

@@ -6,9 +6,11 @@ import com.fasterxml.jackson.databind.JsonNode
 import com.fasterxml.jackson.databind.node.ObjectNode
 
 import org.apache.spark.sql.catalyst.expressions._
+import org.apache.spark.sql.catalyst.expressions.aggregate.HyperLogLogPlusPlus
 import org.apache.spark.sql.catalyst.plans.logical.{Aggregate, Join, LogicalPlan}
 import org.apache.spark.sql.catalyst.plans.physical.HashPartitioning
 import org.apache.spark.sql.catalyst.trees.TreeNode
+import org.apache.spark.sql.catalyst.util.HyperLogLogPlusPlusHelper
 import org.apache.spark.sql.execution.{FileSourceScanExec, LocalTableScanExec, RangeExec, SparkPlan}
 import org.apache.spark.sql.execution.adaptive.{BroadcastQueryStageExec, LogicalQueryStage}
 import org.apache.spark.sql.execution.aggregate.BaseAggregateExec
@@ -152,8 +154,19 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
       case call: PythonUDF if functions.owns(call) =>
         val fields = Json.obj("name" -> call.name)
         Json.obj("class" -> "UserFunction", "type" -> Values.ofType(e.dataType), nested(e.children), "fields" -> fields)
+      case sketch: HyperLogLogPlusPlus => typed(nested(e.children), "fields" -> corrections(sketch))
       case _: And | _: Or => typed(nested(operands(e, e.getClass)))
       case _ => typed(nested(e.children), "fields" -> product(e, withExpressions = false))
+    }
+  }
+
+  /** The tables that Spark corrects this sketch's estimate with. It has none for the largest sketches. */
+  private def corrections(sketch: HyperLogLogPlusPlus): Option[JsonNode] = {
+    import HyperLogLogPlusPlusHelper.{BIAS_DATA, RAW_ESTIMATE_DATA, THRESHOLDS}
+    val bits = math.round(2 * math.log(1.04 / sketch.hllppHelper.trueRsd) / math.log(2)).toInt
+    THRESHOLDS.lift(bits - 4).map { threshold =>
+      val (estimates, biases) = (field(RAW_ESTIMATE_DATA(bits - 4).toList), field(BIAS_DATA(bits - 4).toList))
+      Json.obj("bits" -> bits, "threshold" -> threshold.toLong, "estimates" -> estimates, "biases" -> biases)
     }
   }
 

@@ -47,11 +47,16 @@ REPLACEMENTS = [
     *(("[0-9]", "#"), ("([a-z])([0-9])", "$2$1"), ("b", r"\["), ("b", r"\\\$"), ("(a)|b", "<$10>"), ("ab", "$0$0")),
     *(("(?<x>a)", "${x}."), (r"^\s*", ">"), ("[ab]*", ""), (r"[^\x00-\x7F]", "?"), (r"\.", "é"), (r"\p{L}+", "w")),
 ]
+LOOKAHEADS = ["(?=a)", "(?=b|$)", r"(?!\d)", r"(?=[ab ]|\z)", "(?!a|$)", "(?=.)", "(?!😀)", "(?i)(?=A)", "(?=$)"]
 SPLITS = ["','", "'[0-9]'", r"r'\s+'", r"r'\.'", "'a|b1'", "''", "'(a)b?'", "'a', 1", "'a', 2", "'ab', 3", "'a', 0"]
 
 
 def texts():
     return column(EDGES + ENDINGS, [*"aabbAx12 ,.é😀", "ab"], 8, 70)
+
+
+def paths():
+    return column(["/1/22/3", "/1x/2", "/1\n", "/1\uffff", "aaa"], [*"//12ax"], 8, 40)
 
 
 def settled_characters():
@@ -71,10 +76,10 @@ def _random_pattern(generator, depth=2):
     return "|".join("".join(term() for _ in range(generator.randint(1, 3))) for _ in range(branches))
 
 
-def random_calls(seed, count):
+def random_calls(seed, count, lookaheads=("",)):
     generator, calls = random.Random(seed), []
     while len(calls) < count:
-        java = _random_pattern(generator)
+        java = _random_pattern(generator) + generator.choice(lookaheads)
         try:
             pattern = translate(java)
             group = pattern.group(generator.randrange(2))
@@ -82,9 +87,10 @@ def random_calls(seed, count):
             continue
         forms = [f"s RLIKE r'{java}'", f"regexp_extract(s, r'{java}', {group})"]
         if not pattern.may_be_empty:
-            forms += [f"regexp_replace(s, r'{java}', '<${group}>')", f"regexp_extract_all(s, r'{java}', {group})"]
-            forms += [f"split(s, r'{java}')"] * (not pattern.anchors)
-        calls.append(guarded(generator.choice(forms), 0.1))
+            forms += [f"regexp_replace(s, r'{java}', '<${group}>')"]
+        if not pattern.may_be_empty and not pattern.lookahead:
+            forms += [f"regexp_extract_all(s, r'{java}', {group})"] + [f"split(s, r'{java}')"] * (not pattern.anchors)
+        calls.append(guarded(generator.choice(forms), 0.12))
     return calls
 
 
@@ -112,6 +118,16 @@ GROUPS = [
         modes=(True,),
     ),
     Group("random patterns", texts, random_calls(0, 25), modes=(True,)),
+    Group("random lookaheads", texts, random_calls(0, 20, LOOKAHEADS), modes=(True,)),
+    Group(
+        "matches that start in a lookahead",
+        paths,
+        [
+            guarded(f"regexp_replace(s, r'{java}', '<$0>')", 0.05)
+            for java in (r"/\d+(?=/|$)", "a(?=a)", r".+?(?!\d)", r"^/(?=\d)")
+        ],
+        modes=(True,),
+    ),
     Group(
         "categories",
         settled_characters,
@@ -131,8 +147,9 @@ def test_agrees_with_spark(spark, group, ansi):
 
 @pytest.mark.long
 @pytest.mark.parametrize("seed", range(1, 6))
-def test_many_random_patterns(spark, seed):
-    check(spark, Group("random patterns", texts, random_calls(seed, 90)), True)
+@pytest.mark.parametrize("lookaheads", [[""], LOOKAHEADS], ids=["plain", "lookahead"])
+def test_many_random_patterns(spark, seed, lookaheads):
+    check(spark, Group("random patterns", texts, random_calls(seed, 90, lookaheads)), True)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +157,7 @@ def test_many_random_patterns(spark, seed):
     [
         *(
             r"(.)\1",
-            "a(?=b)",
+            *("a(?=bc)", "a(?=b)b", "(a(?=b))", "a|x(?=b)", "a(?=b)|x", "a(?=b)?", "a?(?=b)", r"a\b(?= )", "a(?=(b))"),
             "(?<!a)b",
             "(?>a)",
             "a++",

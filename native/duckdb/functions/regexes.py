@@ -4,7 +4,7 @@ from stoker.native.duckdb import sql
 from stoker.native.duckdb.code_points import SETTLED, CodePoints
 from stoker.native.duckdb.functions.binding import let
 from stoker.native.duckdb.java_regex import LINE_ENDS, refusal
-from stoker.native.duckdb.re2_patterns import Pattern, translate
+from stoker.native.duckdb.re2_patterns import MARK, Pattern, translate
 from stoker.native.duckdb.registry import scalar, unsupported
 from stoker.native.duckdb.text_sql import constant_number, constant_text, finds, replace_all, unless
 from stoker.rewrite.expressions import Call
@@ -14,10 +14,29 @@ _MAYBE_LETTERS = ~CodePoints.of("\x00\xa9", "\u2000\u206f", "\u20a0\u20bf", "\U0
 _LAST_LINE_END = rf"(?:\r\n|{LINE_ENDS.re2()})\z"
 
 
-def _pattern(call: Call) -> Pattern:
+def _pattern(call: Call, may_look_ahead: bool = False) -> Pattern:
     if call.session.java < 17:
         raise unsupported(call, "before Java 17")
-    return translate(constant_text(call, 1))
+    pattern = translate(constant_text(call, 1))
+    if pattern.lookahead and not may_look_ahead:
+        raise unsupported(call, "with a lookahead")
+    return pattern
+
+
+def _marked(pattern: Pattern, value: str) -> str:
+    """The text that the pattern is to be run on."""
+    if not pattern.lookahead:
+        return value
+    if letter := pattern.lookahead.points.only:
+        marked = f"replace({value}, {sql.text(letter)}, {sql.text(MARK + letter)})"
+    else:
+        marked = replace_all(value, pattern.lookahead.points.re2(), MARK + r"\0")
+    marked += f" || {sql.text(MARK)}" * pattern.lookahead.at_end
+    return unless(f"contains({value}, {sql.text(MARK)})", "a lookahead in text that holds U+FFFF", marked)
+
+
+def _unmarked(pattern: Pattern, result: str) -> str:
+    return f"replace({result}, {sql.text(MARK)}, '')" if pattern.lookahead else result
 
 
 def _ends_doubtfully(pattern: Pattern, value: str) -> str:
@@ -44,10 +63,15 @@ def _checked(pattern: Pattern, value: str, result: str) -> str:
 
 @scalar("RLike")
 def rlike(call: Call, value: str, _pattern_sql: str) -> str:
-    r"""Constant patterns without lookaround or back references. `\b` reruns on a match in non-ASCII text."""
-    pattern = _pattern(call)
-    found = finds(value, pattern.re2)
-    if not pattern.doubtful_endings.ranges or not pattern.dollars_close or "end" in pattern.anchors:
+    r"""Constant patterns. No back reference or lookaround, but a closing lookahead of one character. `\b` may rerun."""
+    pattern = _pattern(call, may_look_ahead=True)
+    found = finds(_marked(pattern, value), pattern.re2)
+    if (
+        pattern.lookahead
+        or not pattern.doubtful_endings.ranges
+        or not pattern.dollars_close
+        or "end" in pattern.anchors
+    ):
         return _checked(pattern, value, found)
     earlier = finds(f"regexp_replace({value}, {sql.text(_LAST_LINE_END)}, '')", pattern.re2)
     either = f"CASE WHEN {_ends_doubtfully(pattern, value)} THEN {found} OR {earlier} ELSE {found} END"
@@ -57,14 +81,15 @@ def rlike(call: Call, value: str, _pattern_sql: str) -> str:
 @scalar("RegExpExtract")
 def extract(call: Call, value: str, _pattern_sql: str, _group: str) -> str:
     """Patterns as for `rlike`. `$` reruns on text that ends in a line break."""
-    pattern = _pattern(call)
+    pattern = _pattern(call, may_look_ahead=True)
     group = pattern.group(constant_number(call, 2))
-    return _checked(pattern, value, f"regexp_extract({value}, {sql.text(pattern.re2)}, {group})")
+    found = f"regexp_extract({_marked(pattern, value)}, {sql.text(pattern.re2)}, {group})"
+    return _checked(pattern, value, _unmarked(pattern, found))
 
 
 @scalar("RegExpExtractAll")
 def extract_all(call: Call, value: str, _pattern_sql: str, _group: str) -> str:
-    """Patterns as for `regexp_extract` that cannot match the empty string."""
+    """Patterns as for `regexp_extract` that have no lookahead and cannot match the empty string."""
     pattern = _pattern(call)
     if pattern.may_be_empty:
         raise refusal("empty matches")
@@ -75,7 +100,7 @@ def extract_all(call: Call, value: str, _pattern_sql: str, _group: str) -> str:
 
 @scalar("RegExpInStr")
 def position(call: Call, value: str, _pattern_sql: str, _group: str) -> str:
-    """Patterns as for `regexp_extract`."""
+    """Patterns as for `regexp_extract`, without a lookahead."""
     pattern = _pattern(call)
     constant_number(call, 2)
     prefix = sql.text(rf"\A((?s:.*?)){pattern.re2}")
@@ -90,21 +115,23 @@ def position(call: Call, value: str, _pattern_sql: str, _group: str) -> str:
 @scalar("RegExpReplace")
 def replace(call: Call, value: str, _pattern_sql: str, _replacement: str, _start: str) -> str:
     """Patterns as for `regexp_extract`, with a constant replacement, from the first position."""
-    pattern = _pattern(call)
+    pattern = _pattern(call, may_look_ahead=True)
     if constant_number(call, 3) != 1:
         raise unsupported(call, "from a later position")
     replacement = pattern.replacement(constant_text(call, 2))
+    if pattern.lookahead and MARK in replacement:
+        raise unsupported(call, "with a lookahead, and U+FFFF in the replacement")
     # RE2 skips an empty match that directly follows another match, and Java does not.
     if pattern.may_be_empty and not pattern.is_anchored and (replacement or pattern.matches_surrogates):
         raise refusal("empty matches")
     if pattern.plain_text and "\\" not in replacement:
         return f"replace({value}, {sql.text(pattern.plain_text)}, {sql.text(replacement)})"
-    return _checked(pattern, value, replace_all(value, pattern.re2, replacement))
+    return _checked(pattern, value, _unmarked(pattern, replace_all(_marked(pattern, value), pattern.re2, replacement)))
 
 
 @scalar("StringSplit")
 def split(call: Call, value: str, _pattern_sql: str, _limit: str) -> str:
-    """Patterns as for `rlike`, without anchors or empty matches. A limit needs a pattern that is plain text."""
+    """Patterns as for `rlike`, without anchors, a lookahead or empty matches. A limit needs a plain separator."""
     pattern, limit = _pattern(call), constant_number(call, 2)
     if pattern.plain_text:
         separator = sql.text(pattern.plain_text)
