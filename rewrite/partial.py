@@ -4,16 +4,14 @@ from dataclasses import replace
 
 from stoker.rewrite import plans as p
 from stoker.rewrite.expressions import AggregateCall, Call, Column, Expr, Literal
-from stoker.rewrite.types import DOUBLE, INTEGER, LONG, STRING, Type
+from stoker.rewrite.types import DOUBLE, LONG, STRING, Type
 
 _MERGED_BY_ITSELF = frozenset({"Sum", "Min", "Max", "BitAndAgg", "BitOrAgg", "BitXorAgg", "First", "Last"})
+_SPREADS = frozenset({"VariancePop", "VarianceSamp", "StddevPop", "StddevSamp"})
+_SKETCHES = frozenset({"HyperLogLogPlusPlus", "SketchUnion"})
 PICKS_BY_KEY = frozenset({"MinBy", "MaxBy"})
 # The count, the mean, and the sum of squared deviations from that mean.
 _MOMENTS = Type("struct", children=(LONG, DOUBLE, DOUBLE), names=("count", "mean", "squares"))
-# The type of the partial result, for functions that an engine runs in a "partial" and a "merge" step.
-_STEPPED = dict.fromkeys(("VariancePop", "VarianceSamp", "StddevPop", "StddevSamp"), _MOMENTS) | {
-    "HyperLogLogPlusPlus": Type("array", children=(INTEGER,))
-}
 
 
 def _mergeable(call: AggregateCall) -> bool:
@@ -22,21 +20,21 @@ def _mergeable(call: AggregateCall) -> bool:
         return bool(function.option("ignoreNulls"))
     if function.name == "Sum":  # A partial sum that overflows to NULL would be skipped.
         return function.mode != "TRY"
-    return function.name == "Count" or function.name in _MERGED_BY_ITSELF
+    return function.name == "Count" or function.name in _MERGED_BY_ITSELF | _SKETCHES
 
 
 def _has_state(call: AggregateCall) -> bool:
-    """Whether its partial result is a nested value, which can be merged only once."""
+    """Whether its partial result is a struct, which can be merged only once."""
     function = call.function
-    return function.name in {*_STEPPED, *PICKS_BY_KEY} and not (
-        function.option("step") or function.option("lastOfTies")
+    return (
+        function.name in _SPREADS | PICKS_BY_KEY and not function.option("step") and not function.option("lastOfTies")
     )
 
 
 def _partial_call(call: AggregateCall) -> AggregateCall:
     function = call.function
-    if function.name in _STEPPED:
-        function = replace(function, type=_STEPPED[function.name], options=(*function.options, ("step", "partial")))
+    if function.name in _SPREADS:
+        function = replace(function, type=_MOMENTS, options=(("step", "partial"),))
     elif function.name in PICKS_BY_KEY:
         value, key = function.args
         type_ = Type("struct", children=(value.type, key.type), names=("value", "key"))
@@ -46,13 +44,14 @@ def _partial_call(call: AggregateCall) -> AggregateCall:
 
 
 def merge_call(call: AggregateCall, partial: Column) -> AggregateCall:
-    if call.function.name in _STEPPED:
-        options = (*call.function.options, ("step", "merge"))
-        return AggregateCall(replace(call.function, args=(partial,), options=options))
+    if call.function.name in _SPREADS:
+        return AggregateCall(replace(call.function, args=(partial,), options=(("step", "merge"),)))
     if call.function.name in PICKS_BY_KEY:
         fields = enumerate(partial.type.children)
         args = tuple(Call("GetStructField", (partial,), type_, (("ordinal", index),)) for index, type_ in fields)
         return AggregateCall(replace(call.function, args=args))
+    if call.function.name in _SKETCHES:
+        return AggregateCall(Call("SketchUnion", (partial,), partial.type))
     if call.function.name == "Count":
         return AggregateCall(Call("Sum", (partial,), LONG, (("evalMode", "ANSI"),)))
     return AggregateCall(replace(call.function, args=(partial,)))
@@ -76,6 +75,13 @@ def is_mergeable(aggregate: p.Aggregate) -> bool:
     """Whether every call that is not distinct has partial results."""
     states = not any(call.distinct for call in aggregate.calls)  # Beside one, results may be merged twice.
     return all(_mergeable(call) or (states and _has_state(call)) for call in aggregate.calls if not call.distinct)
+
+
+def merges_many(aggregate: p.Aggregate) -> bool:
+    """Whether a group can merge any number of partial results in constant memory."""
+    return is_mergeable(aggregate) and not any(
+        call.distinct or call.function.name in _SKETCHES for call in aggregate.calls
+    )
 
 
 def distinct_inputs(aggregate: p.Aggregate) -> tuple[Expr, ...]:

@@ -131,9 +131,9 @@ def _early(plan: p.Aggregate, late: _Late, policy: Policy) -> p.Plan | None:
 
 def aggregate_before_join(root: p.Plan, policy: Policy) -> p.Plan:
     def change(plan: p.Plan) -> p.Plan:
-        if not isinstance(plan, p.Aggregate) or not plan.calls or any(call.distinct for call in plan.calls):
+        if not isinstance(plan, p.Aggregate) or not plan.calls or not partial.merges_many(plan):
             return plan
-        options = (_early(plan, late, policy) for late in _late_joins(plan.child) if partial.is_mergeable(plan))
+        options = (_early(plan, late, policy) for late in _late_joins(plan.child))
         return next(filter(None, options), plan)
 
     return p.transform(root, change) if policy.splits_aggregates else root

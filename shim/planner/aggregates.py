@@ -18,6 +18,7 @@ _ORDER_ROWS = frozenset({"Sort", "TakeOrderedAndProject", "Window"})
 # Spark reads this little in order, in one task or a few, so the same row wins a tie each time.
 _STABLE_TIES_BYTES = 4 << 20
 _PIVOT_KINDS = ("boolean", "integer", "long", "string", "date", "timestamp", "timestamp_ntz")
+_SKETCH = Type("array", children=(INTEGER,))
 _UP_TO_THIS_ROW = Frame(rows=True, lower=None, upper=Literal(0, INTEGER))
 _WHOLE_PARTITION = Frame(rows=True, lower=None, upper=None)
 
@@ -45,6 +46,9 @@ def _value(data: Json, scope: Scope, column: Callable[[AggregateCall], Column]) 
     call = AggregateCall(scope.function(function), data["fields"]["isDistinct"], *map(scope.translate, condition))
     if call.function.name == "PivotFirst":
         return _pivot(call.function, column)
+    if call.function.name == "HyperLogLogPlusPlus":
+        sketch = column(replace(call, function=replace(call.function, type=_SKETCH), distinct=False))
+        return replace(call.function, name="SketchEstimate", args=(sketch,))
     if call.function.name != "Average":
         return column(call)
     (value,) = call.function.args

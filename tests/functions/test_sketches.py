@@ -34,9 +34,19 @@ def test_sketches_merge(spark, rest):
     compare(spark, f"SELECT {calls} FROM range(50000) {rest}", variants=({}, DISTRIBUTED))
 
 
-def test_beside_distinct_aggregates(spark):
-    calls = "approx_count_distinct(id), count(DISTINCT id % 5), sum(DISTINCT id % 7)"
-    compare(spark, f"SELECT {calls} FROM range(9000) GROUP BY id % 3", variants=({}, DISTRIBUTED))
+@pytest.mark.parametrize(("more", "rest"), [("", ""), (", sum(DISTINCT id % 7)", "GROUP BY id % 3")])
+def test_beside_distinct_aggregates(spark, more, rest):
+    calls = f"approx_count_distinct(DISTINCT id % 5), approx_count_distinct(id), count(DISTINCT id % 5){more}"
+    compare(spark, f"SELECT {calls} FROM range(9000) {rest}", variants=({}, DISTRIBUTED))
+
+
+def test_rollup_keeps_one_sketch_for_each_group(spark):
+    report = compare(spark, "SELECT approx_count_distinct(id) FROM range(900) GROUP BY ROLLUP (id % 30)")
+    assert "SketchUnion" not in str(report)
+
+
+def test_very_long_value_is_rerun(spark):
+    compare(spark, "SELECT approx_count_distinct(repeat('x', int(id) * 9000)) FROM range(3)", where="rerun")
 
 
 @pytest.mark.parametrize("call", ["(array(id))", "(id) OVER (ORDER BY id)"])

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from stoker.native.duckdb.registry import scalar, templates, unsupported
-from stoker.native.duckdb.text_sql import constant_number
+from stoker.native.duckdb.text_sql import constant_number, unless
 from stoker.rewrite.expressions import Call
 from stoker.rewrite.types import Type
 
 _MAX_LONG_DIGITS = 18
 _MAX_VALUES = 200
+# A batch takes a step for each word of its longest value.
+_MAX_BYTES = 16 << 10
 
 templates(Md5="md5({0})", Sha1="sha1({0})", Crc32="CASE WHEN {0} IS NOT NULL THEN stoker_crc32({0}) END")
 
@@ -44,10 +46,9 @@ def _inputs(call: Call, value: str, type_: Type) -> Iterator[tuple[str, str]]:
             yield "long", _float_bits(value, "BIGINT", 0x7FF8 << 48)
         case "decimal" if type_.precision <= _MAX_LONG_DIGITS:
             yield "long", f"CAST(replace(CAST({value} AS VARCHAR), '.', '') AS BIGINT)"
-        case "string":
-            yield "bytes", f"encode({value})"
-        case "binary":
-            yield "bytes", value
+        case "string" | "binary":
+            data = f"encode({value})" if type_.kind == "string" else value
+            yield "bytes", unless(f"octet_length({data}) > {_MAX_BYTES}", "a very long value to hash", data)
         case "struct":
             for index, field in enumerate(type_.children):
                 yield from _inputs(call, f"struct_extract({value}, 'f{index}')", field)
@@ -57,7 +58,7 @@ def _inputs(call: Call, value: str, type_: Type) -> Iterator[tuple[str, str]]:
 
 @scalar("Murmur3Hash", "XxHash64")
 def chained_hash(call: Call, *args: str) -> str:
-    """Not of arrays, maps or decimals of more than 18 digits."""
+    """Not of arrays, maps or decimals of more than 18 digits. A value of over 16 KiB is rerun."""
     inputs = [part for arg, text in zip(call.args, args, strict=True) for part in _inputs(call, text, arg.type)]
     seed = call.option("seed")
     if len(inputs) > _MAX_VALUES or not isinstance(seed, int):

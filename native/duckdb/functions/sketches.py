@@ -7,19 +7,17 @@ list of those pairs for the registers in use, each as one integer. The tables of
 import functools
 import itertools
 
+from stoker.native.duckdb import sql
 from stoker.native.duckdb.functions.binding import let
-from stoker.native.duckdb.registry import SCALARS, Over, aggregate, unsupported
+from stoker.native.duckdb.registry import SCALARS, Over, aggregate, scalar, unsupported
 from stoker.native.duckdb.text_sql import unless
 from stoker.rewrite.expressions import Call, Value
-from stoker.rewrite.types import LONG
+from stoker.rewrite.nodes import Unsupported
+from stoker.rewrite.types import DOUBLE, LONG
 
 _RANKS = 64
 _NEIGHBOURS = 6
-_ALPHAS = {4: 0.673, 5: 0.697, 6: 0.709}
-
-
-def _double(number: float) -> str:
-    return f"CAST('{number!r}' AS DOUBLE)"
+_ALPHAS = {16: 0.673, 32: 0.697, 64: 0.709}
 
 
 def _pair(call: Call, value: str, bits: int) -> str:
@@ -65,30 +63,37 @@ def _corrected(*tables: tuple[Value, ...]) -> str:
     return let(stepped, below=below, up_to=up_to)
 
 
-def _estimate(call: Call, sketch: str, bits: int) -> str:
-    size, estimates, biases = 2**bits, call.option("estimates"), call.option("biases")
-    assert isinstance(estimates, tuple)
-    assert isinstance(biases, tuple)
-    scale = _ALPHAS.get(bits, 0.7213 / (1 + 1.079 / size)) * size * size
-    unused = f"({size} - len(sketch))"
-    powers = f"coalesce(list_sum(list_transform(sketch, lambda pair: pow(0.5::DOUBLE, pair % {_RANKS}))), 0)"
+def _bits(call: Call) -> int:
+    bits = call.option("bits")
+    if not isinstance(bits, int):
+        raise Unsupported("approx_count_distinct with so small an error")
+    return bits
+
+
+@aggregate("HyperLogLogPlusPlus")
+def sketch_of(call: Call, over: Over, value: str) -> str:
+    """Of what `xxhash64` takes but structs, with an error from 0.22%. Not in windows."""
+    if over.window or call.args[0].type.is_nested:
+        raise unsupported(call, "in a window" if over.window else "")
+    return _highest(Over(True, over.filter)("list", _pair(call, value, _bits(call)), where=f"{value} IS NOT NULL"))
+
+
+@aggregate("SketchUnion")
+def union(_call: Call, over: Over, sketch: str) -> str:
+    """Stoker's own step in `approx_count_distinct`."""
+    return _highest(f"flatten({over('list', sketch)})")
+
+
+@scalar("SketchEstimate")
+def estimate(call: Call, sketch: str) -> str:
+    """Stoker's own step in `approx_count_distinct`."""
+    size, estimates, biases = 2 ** _bits(call), call.option("estimates"), call.option("biases")
+    scale = _ALPHAS.get(size, 0.7213 / (1 + 1.079 / size)) * size * size
+    unused = f"({size} - len({sketch}))"
+    powers = f"coalesce(list_sum(list_transform({sketch}, lambda pair: pow(0.5::DOUBLE, pair % {_RANKS}))), 0)"
     chosen = (
         f"CASE WHEN linear IS NOT NULL AND (linear <= {call.option('threshold')} OR raw <= {2.5 * size}) THEN linear"
         f" WHEN raw < {5 * size} THEN {_corrected(estimates, biases)} ELSE raw END"
     )
-    raw, linear = f"{_double(scale)} / ({unused} + {powers})", f"{size} * ln({_double(size)} / nullif({unused}, 0))"
-    return let(let(f"round({chosen})", raw=raw, linear=linear), sketch=sketch)
-
-
-@aggregate("HyperLogLogPlusPlus")
-def approximate_count(call: Call, over: Over, value: str) -> str:
-    """Not in windows, of nested values or decimals of more than 18 digits, or with an error below 0.22%."""
-    bits, step = call.option("bits"), call.option("step")
-    if over.window or not isinstance(bits, int):
-        raise unsupported(call, "in a window" if over.window else "with so small an error")
-    if step == "merge":
-        return _estimate(call, _highest(f"flatten({over('list', value)})"), bits)
-    if call.args[0].type.is_nested:
-        raise unsupported(call)
-    pairs = Over(True, over.filter)("list", _pair(call, value, bits), where=f"{value} IS NOT NULL")
-    return _highest(pairs) if step == "partial" else _estimate(call, _highest(pairs), bits)
+    raw = f"{sql.literal(repr(scale), DOUBLE)} / ({unused} + {powers})"
+    return let(f"round({chosen})", raw=raw, linear=f"{size} * ln({size} / nullif({unused}, 0))")
