@@ -23,6 +23,7 @@ TESTED_IN_QUERIES = {
     "NormalizeNaNAndZero": "tests/functions/test_predicates.py",
     "PreciseTimestampConversion": "tests/functions/test_datetimes.py",
     "ToPrettyString": "tests/functions/test_casts.py",
+    **dict.fromkeys(("HyperLogLogPlusPlus", "SketchUnion", "SketchEstimate"), "tests/functions/test_sketches.py"),
 }
 
 

@@ -145,7 +145,7 @@ def test_char_columns_are_padded_on_reading(spark, tmp_path):
     "text",
     [
         "format_string('%.1f', length(s) / 4)",
-        "s RLIKE 'a(?=b)'",
+        "s RLIKE 'a(?=bc)'",
         "regexp_replace(s, 'x*', '-')",
         "encode(s, 'UTF-16')",
         "get_json_object(s, '$.a[*]')",
