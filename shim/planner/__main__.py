@@ -32,6 +32,7 @@ def main() -> None:
     server = CallbackServer(pool, None, callback_server_parameters=parameters)
     server.start()
     server.server_socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
+    server.server_socket.listen()  # py4j leaves this to its thread, which the first call may outrun.
     print(server.get_listening_port(), flush=True)
     sys.stdin.read()
     os._exit(0)

@@ -5,7 +5,7 @@ from tests.oracle import DISTRIBUTED, compare
 VALUES = [
     *(f"CAST(n AS {name})" for name in ("TINYINT", "SMALLINT", "INT", "FLOAT", "DECIMAL(7, 2)", "DECIMAL(18, 4)")),
     *("n > 0", "n / 7", "concat('é', n)", "binary(string(n))", "date_from_unix_date(int(n))", "timestamp_micros(n)"),
-    "CASE n % 4 WHEN 0 THEN 0D WHEN 1 THEN -0D WHEN 2 THEN double('NaN') ELSE double(n) END",
+    "array(0D, -0D, double('NaN'), double(n))[int(id % 4)]",
 ]
 
 
