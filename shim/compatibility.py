@@ -31,7 +31,7 @@ region. The two Python operators are native only for [native UDFs](udfs.md).
 
 Functions go by the name of the class that Spark's optimizer leaves in the plan, as they do in reports. One class often
 serves several SQL functions, and Spark rewrites many more, such as `nvl`, `left` and `bool_or`, into those below.
-`avg` runs as a sum and a count. On Spark 4.3, 336 SQL function names run natively in Spark's own examples of them."""
+`avg` runs as a sum and a count. On Spark 4.3, over 330 SQL function names run natively in their own examples."""
 
 
 def _table(title: str, table: Mapping[str, registry.Lowering]) -> Iterator[str]:
