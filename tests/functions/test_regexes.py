@@ -90,7 +90,7 @@ def random_calls(seed, count, lookaheads=("",)):
             forms += [f"regexp_replace(s, r'{java}', '<${group}>')"]
         if not pattern.may_be_empty and not pattern.lookahead:
             forms += [f"regexp_extract_all(s, r'{java}', {group})"] + [f"split(s, r'{java}')"] * (not pattern.anchors)
-        calls.append(guarded(generator.choice(forms), 0.12))
+        calls.append(guarded(generator.choice(forms), 0.1))
     return calls
 
 

@@ -80,7 +80,7 @@ def rlike(call: Call, value: str, _pattern_sql: str) -> str:
 
 @scalar("RegExpExtract")
 def extract(call: Call, value: str, _pattern_sql: str, _group: str) -> str:
-    """Patterns as for `rlike`. `$` reruns on text that ends in a line break."""
+    r"""Patterns as for `rlike`. `$` reruns on text that ends in a line break, `\b` on a match in non-ASCII text."""
     pattern = _pattern(call, may_look_ahead=True)
     group = pattern.group(constant_number(call, 2))
     found = f"regexp_extract({_marked(pattern, value)}, {sql.text(pattern.re2)}, {group})"
