@@ -1,13 +1,19 @@
 package org.apache.spark.sql.execution.stoker
 
+import java.nio.ByteBuffer
+
+import org.apache.spark.SparkConf
 import org.apache.spark.rdd.RDD
+import org.apache.spark.serializer.JavaSerializer
 import org.apache.spark.util.Utils
 
 /** Broadcasts and results pass through the application's serializer, and Kryo may refuse any class but bytes. */
 object Parcels {
   def pack(value: Any): Array[Byte] = Utils.serialize(value)
 
-  def unpack[T](parcel: Array[Byte], loader: ClassLoader): T = Utils.deserialize[T](parcel, loader)
+  /** `Utils.deserialize` can't find the classes of primitive types, which MLlib's models refer to. */
+  def unpack[T](parcel: Array[Byte], loader: ClassLoader): T =
+    new JavaSerializer(new SparkConf(false)).newInstance().deserialize[AnyRef](ByteBuffer.wrap(parcel), loader).asInstanceOf[T]
 
   /** One value from each partition. */
   def collect[T, U](rdd: RDD[T])(summary: Iterator[T] => U): Vector[U] =
