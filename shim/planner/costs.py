@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stoker.rewrite.analysis.estimates import distinct_values, estimate, estimated_bytes
 from stoker.rewrite.ir import plans as p
@@ -100,10 +100,19 @@ class Offer:
         leaving = (0 if self.written else _TO_SPARK * volume(self.plan)) + self.in_order * _ORDERED * rows(self.plan)
         return sum(map(saving, p.walk(self.plan))) - leaving
 
+    def _gains_more_without_its_top(self) -> bool:
+        """Spark's code costs less in Spark's own projection, if the rows go there next anyway."""
+        plan, asks_spark = self.plan, False
+        while isinstance(plan, p.Project) and self.operators.get(plan) == "Project":
+            plan, asks_spark = plan.child, asks_spark or p.uses_spark(plan)
+        return asks_spark and replace(self, plan=plan)._gain(0) > self._gain(0)
+
     def pays(self, feeds_spark: bool) -> bool:
         """A filter's yield is a guess.
 
         A collected result must be small, but one that `feeds_spark` has to pay even if its filters keep many rows.
         """
+        if feeds_spark and not self.written and self._gains_more_without_its_top():
+            return False
         limited = any(isinstance(node, p.Limit) for node in p.walk(self.plan))
         return self._gain(0) > 0 and (not feeds_spark or self.written or limited or self._gain(_MANY_KEPT) > 0)

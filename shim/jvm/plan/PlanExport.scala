@@ -44,7 +44,7 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
       output = plan.output.map(a => OutputColumn(a.exprId.id, a.name, Values.ofType(a.dataType))),
       startsGroup = link.isDefined,
       broadcast = plan.isInstanceOf[BroadcastQueryStageExec],
-      chance = plan.expressions.flatMap(chanceIn).distinct,
+      chance = Chance.of(plan),
       estimatedBytes = plan.logicalLink.filter(_ => staged || plan.children.isEmpty).map(_.stats.sizeInBytes.min(Long.MaxValue).toLong),
       setFields = wanted.toList.flatMap(ExpressionExport.setFields),
       fields = wanted.fold[JsonNode](Json.obj())(fieldsOf(_, link)),
@@ -72,10 +72,6 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
     if (!subqueries.contains(id)) subqueries(id) = query.plan -> add(planSubquery(query.plan))
     subqueries(id)._2
   }
-
-  /** The innermost functions that are not deterministic. */
-  private def chanceIn(e: Expression): Seq[String] =
-    if (e.deterministic) Nil else Some(e.children.flatMap(chanceIn)).filter(_.nonEmpty).getOrElse(Seq(ExpressionExport.titleOf(e)))
 
   private def fieldsOf(plan: SparkPlan, link: Option[LogicalPlan]): JsonNode = (plan, link) match {
     case (scan: FileSourceScanExec, _) => Json.obj("filters" -> parts.field(scan.partitionFilters.filter(Tables.needsSubquery)))
