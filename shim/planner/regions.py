@@ -6,7 +6,7 @@ from functools import partial
 
 from stoker import causes, settings
 from stoker.native.duckdb import query
-from stoker.planner import costs, fields, file_names, float_sums, row_order, verification, writes
+from stoker.planner import costs, fields, file_names, float_sums, row_order, verification, work, writes
 from stoker.planner.context import Context
 from stoker.planner.messages.calls import Choice, Reason, RegionDescription
 from stoker.planner.messages.plans import TableFacts
@@ -182,7 +182,7 @@ class _Chooser:
         if not self.least_bytes:
             return None
         leaves = {*native.inputs, *(node for node in native.nodes if not node.children)}
-        if sum(leaf.input_bytes for leaf in leaves) < self.least_bytes:
+        if work.is_less_than(self.least_bytes, leaves, native.plan):
             return causes.TOO_SMALL
         if above.stops and row_order.streams(region.root):
             return row_order.STOPS_EARLY
@@ -245,7 +245,7 @@ def choose(nodes: Sequence[SparkNode], context: Context) -> Choice:
         return _nothing(nodes, objection)
     if (write := nodes[-1].data.write) and write.deletes_input:
         return _nothing(nodes, "the query overwrites its own input")
-    if sum(node.input_bytes for node in nodes if not node.children) < context.settings[settings.MIN_INPUT_BYTES]:
+    if work.is_surely_less_than(context.settings[settings.MIN_INPUT_BYTES], nodes):
         return _nothing(nodes, causes.TOO_SMALL)
     chooser = _Chooser(nodes, context)
     chooser.visit(nodes[-1], _Above())

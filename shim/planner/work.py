@@ -1,0 +1,118 @@
+"""Whether a query is too small to offload. Rows that its joins and explodes make count as input."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from stoker.planner.spark_plan import SparkNode
+from stoker.rewrite.analysis.estimates import distinct_values, estimate
+from stoker.rewrite.analysis.lineage import origins
+from stoker.rewrite.ir import plans as p
+from stoker.rewrite.ir.expressions import Call, Column, Expr, Literal, walk
+
+# A million rows that are made take Spark about as long as reading 4 MiB.
+_BYTES_PER_ROW = 4
+_MAKE_ROWS = ("CartesianProduct", "BroadcastNestedLoopJoin", "Generate", "Expand")
+_PAIRING = ("Inner", "Cross", "LeftOuter", "RightOuter", "FullOuter")
+_ELEMENTS_OF_A_SEQUENCE = 30
+
+
+def _main_source(side: SparkNode, keys: int) -> object:
+    """The largest table of a join's side, unless it is grouped by no more than the join's number of `keys`."""
+    while side.children:
+        if side.fields.results is not None and len(side.fields.keys) <= keys:
+            return None
+        is_filter = side.fields.join_type and side.fields.join_type not in _PAIRING
+        side = side.children[0] if is_filter else max(side.children, key=lambda child: child.input_bytes)
+    return side.data.table.number if side.data.table else side.name
+
+
+def _may_make_rows(node: SparkNode) -> bool:
+    if node.name in _MAKE_ROWS or node.fields.join_type not in _PAIRING:
+        return node.name in _MAKE_ROWS
+    left, right = (_main_source(side, len(node.fields.left_keys)) for side in node.children)
+    return left is not None and left == right
+
+
+def is_surely_less_than(least_bytes: int, nodes: Sequence[SparkNode]) -> bool:
+    """For a whole query, before the time is spent on translating it."""
+    read = sum(node.input_bytes for node in nodes if not node.children)
+    return read < least_bytes and not any(map(_may_make_rows, nodes))
+
+
+def _roots(plan: p.Plan, value: Expr) -> set[object]:
+    """The stored columns that a value is computed from. Those of Spark's operators are known only by their names."""
+    found: set[object] = set()
+    for index in {part.index for part in walk(value) if isinstance(part, Column)}:
+        if isinstance(plan, p.Scan):
+            found |= {(plan.source, column.name) for column in plan.fields[index : index + 1]}
+        elif isinstance(plan, p.Input):
+            found.update(plan.names[index : index + 1])
+        elif isinstance(plan, p.Project):
+            found |= _roots(plan.child, plan.exprs[index])
+        else:
+            for position, column in origins(plan, index):
+                found |= _roots(plan.children[position], plan.children[position].columns[column])
+    return found
+
+
+def _key_count(join: p.Join, rows: float) -> float:
+    """How many values the keys have, among so many rows of the larger side.
+
+    A table is joined to itself by the same columns to pair the rows of each group. Where the files do not tell, there
+    are taken to be as many groups as each has rows. Any other join is taken to meet a unique key.
+    """
+    pairs = list(zip(join.left_keys, join.right_keys, strict=True))
+    if not all((own := _roots(join.left, left)) and own == _roots(join.right, right) for left, right in pairs):
+        return math.inf
+    counts = (distinct_values(join.left, key) for key in join.left_keys)
+    return min(rows, math.prod(count if math.isfinite(count) else math.sqrt(rows) for count in counts))
+
+
+def _elements(array: Expr) -> float:
+    """For each row. The elements of a stored array or text are among the bytes that are read."""
+    match array:
+        case Literal(value=tuple(items)):
+            return len(items)
+        case Call(name="CreateArray"):
+            return len(array.args)
+        case Call(name="ArrayRepeat", args=(_, Literal(value=int(count)))):
+            return count
+        case Call(name="Sequence" | "ArrayRepeat"):
+            return _ELEMENTS_OF_A_SEQUENCE
+    return 1
+
+
+def _rows_made(root: p.Plan) -> float:
+    made = 0.0
+
+    @cache
+    def rows(plan: p.Plan) -> float:
+        nonlocal made
+        given = [rows(child) for child in plan.children]
+        match plan:
+            case p.Join() if not plan.left_keys:
+                own = math.prod(given)
+            case p.Join() if plan.keeps_right_columns:
+                own = max(*given, math.prod(given) / max(1, _key_count(plan, max(given))))
+            case p.Explode():
+                own = given[0] * _elements(plan.array)
+            case p.Expand():
+                own = given[0] * len(plan.projections)
+            case p.Union():
+                return sum(given)
+            case p.Filter() | p.Project() | p.Sort() | p.Window() | p.Join():
+                return given[0]
+            case _:
+                return estimate(plan).rows
+        made += max(0, own - max(given))
+        return given[0] if isinstance(plan, p.Join) and not plan.keeps_right_columns else own
+
+    rows(root)
+    return made
+
+
+def is_less_than(least_bytes: int, leaves: Iterable[SparkNode], plan: p.Plan) -> bool:
+    """For a region."""
+    read = sum(leaf.input_bytes for leaf in leaves)
+    return read < least_bytes and read + _BYTES_PER_ROW * _rows_made(plan) < least_bytes
