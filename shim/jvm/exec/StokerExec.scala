@@ -67,7 +67,7 @@ case class StokerExec(
     else run().result
 
   override protected def doExecute(): RDD[InternalRow] = resultOrLazyPlan match {
-    case Right(native) => ArrowRows.rows(native.blocks, types)
+    case Right(native) => new ResultRDD(native.blocks, types)
     case Left(rerun) => Rerun.offline(this)(rerun.execute())
   }
 
