@@ -30,7 +30,8 @@ _REMEDIES = {
     "the operator (ShuffleExchange|Coalesce)|a sort within Spark's partitions": (
         "Leave out the `repartition`, `coalesce` or `sortWithinPartitions`, or move it to the end of the query."
     ),
-    "the operator InMemoryTableScan|a cache keeps": "Leave out the `cache()`: a native scan is often faster.",
+    "the operator InMemoryTableScan": "Nothing needs to change, unless `spark.sql.cache.serializer` is set: unset it.",
+    "a cache keeps": "Nothing needs to change: queries on the cache still run natively.",
     "the operator (Serialize|Deserialize|Map(Elements|Partitions|Groups)|RDDScan|ExternalRDDScan)": (
         "Use DataFrame operations in place of RDDs and typed lambdas."
     ),

@@ -8,11 +8,10 @@ from threading import Semaphore
 import duckdb
 import pyarrow as pa
 
-from stoker.native.arrow_types import arrow_schema
 from stoker.native.duckdb import sql
 from stoker.native.duckdb.columns import select_list
 from stoker.native.engine import Bindings, Cancellation
-from stoker.native.io.spark_readers import Part, Reading
+from stoker.native.io.spark_readers import Part, Reading, stream_schema
 from stoker.rewrite.ir import plans as p
 
 
@@ -70,7 +69,7 @@ class SparkScans(ExitStack):
         if not parts:
             return f"SELECT {nulls} WHERE false"
         name = f"spark{next(self._numbers)}"
-        self._cursor.register(name, _Stream(arrow_schema(scan.types), lambda: self._watched(scan, parts)))
+        self._cursor.register(name, _Stream(stream_schema(scan), lambda: self._watched(scan, parts)))
         if not any(isinstance(node, p.Join) for node in p.walk(self._plan)):
             return f"SELECT * FROM {name}"
         # DuckDB takes a stream for one row. It counts these too when it plans a join, but never makes them.

@@ -14,12 +14,13 @@ import pyarrow.compute as pc
 from stoker.native.arrow_types import arrow_schema, from_value
 from stoker.native.engine import Cancellation
 from stoker.native.failures import Rerun
-from stoker.native.io import blocks
+from stoker.native.io import blocks, cached_columns
 from stoker.native.io.footers import INFINITY, LAST_MOMENT
 from stoker.native.io.sources import Sources
 from stoker.native.messages import SplitOrder
 from stoker.rewrite.ir.fragments import Split
 from stoker.rewrite.ir.plans import Scan
+from stoker.rewrite.ir.types import Type
 
 _WAITING_BATCHES = 2
 _PATIENCE_SECONDS = 0.1
@@ -46,23 +47,32 @@ def _check_times(array: pa.Array) -> None:
             raise Rerun(LAST_MOMENT)
 
 
+def _converted(parts: Iterator[bytes], types: Sequence[Type]) -> Iterator[tuple[int, list[pa.Array]]]:
+    for batch in (batch for block in parts for batch in blocks.to_table([block], types).to_batches()):
+        for array in batch.columns:
+            _check_times(array)
+        yield batch.num_rows, batch.columns
+
+
+def stream_schema(scan: Scan) -> pa.Schema:
+    return (cached_columns.schema if scan.cached else arrow_schema)(scan.types)
+
+
 def _batches(scan: Scan, part: Part, fetch: Callable[[SplitOrder], Iterator[bytes]]) -> Iterator[pa.RecordBatch]:
-    split, number, schema = part.split, part.first_number, arrow_schema(scan.types)
+    split, number, schema = part.split, part.first_number, stream_schema(scan)
     types = [column.type for column in scan.fields if column.partition is None]
-    for block in fetch(SplitOrder(split.piece, split.path, split.size, split.start, split.end, part.is_unreadable)):
-        for batch in blocks.to_table([block], types).to_batches():
-            for array in batch.columns:
-                _check_times(array)
-            read, rows = iter(batch.columns), batch.num_rows
-            arrays = [
-                next(read)
-                if column.partition is None
-                else pa.repeat(from_value(split.partition_values[column.partition], column.type), rows)
-                for column in scan.fields
-            ]
-            if scan.numbered:
-                arrays.append(pa.array(np.arange(number, number := number + rows)))
-            yield pa.RecordBatch.from_arrays(arrays, schema=schema) if arrays else batch
+    parts = fetch(SplitOrder(split.piece, split.path, split.size, split.start, split.end, part.is_unreadable))
+    for rows, columns in (cached_columns.batches if scan.cached else _converted)(parts, types):
+        read = iter(columns)
+        arrays = [
+            next(read)
+            if column.partition is None
+            else pa.repeat(from_value(split.partition_values[column.partition], column.type), rows)
+            for column in scan.fields
+        ]
+        if scan.numbered:
+            arrays.append(pa.array(np.arange(number, number := number + rows)))
+        yield pa.RecordBatch.from_arrays(arrays or [pa.nulls(rows, pa.bool_())], schema=schema)
 
 
 class Reading:

@@ -20,7 +20,8 @@ class Split(Node):
     Spark cuts files into pieces, and reads the longest first. `ranks` has the offset at which each run of a file's
     pieces begins, with its place in that order.
 
-    In a scan by Spark's reader it is no file, but the `piece` with that number among Spark's partitions.
+    In a scan by Spark's reader it is no file, but the `piece` with that number among Spark's partitions. Pieces of a
+    cache that one executor holds have the same `home`.
     """
 
     path: str
@@ -31,6 +32,7 @@ class Split(Node):
     table: int = 0
     ranks: tuple[tuple[int, int], ...] = ((0, 0),)
     piece: int | None = None
+    home: int = -1
 
     def first_number(self, offset: int) -> int:
         """A numbered scan adds this to the place in the file of a row that lies at the offset."""

@@ -94,7 +94,7 @@ class Scan(Plan):
     They are Parquet unless `text` is set. `rows` and `bytes` are estimates for the whole table. So are `spans`:
     for each field, how many integers lie within its bounds, or None if that is unknown. And so is the `share` of
     the bytes that these fields take. A `numbered` scan has one more column, which grows in the order in which Spark
-    reads the rows. A direct `Input` becomes a scan `by_spark` when its stages are planned.
+    reads the rows. A direct `Input` becomes a scan `by_spark` when its stages are planned, and stays `cached`.
     """
 
     source: int
@@ -108,6 +108,7 @@ class Scan(Plan):
     share: float = field(default=1.0, compare=False)
     numbered: bool = False
     by_spark: bool = False
+    cached: bool = False
 
     def _types(self) -> Iterable[Type]:
         return (*(column.type for column in self.fields), *[LONG] * self.numbered)
@@ -119,6 +120,7 @@ class Input(Plan):
 
     Spark's rows can be `numbered`, as a scan's can. A `direct` input is a scan that Spark's reader reads within the
     tasks that consume it. The others pass through a shuffle. A `columnar` one is batches in Spark, and never rows.
+    A `cached` one is the columns of Stoker's cache, which need no conversion.
     """
 
     source: int
@@ -129,6 +131,7 @@ class Input(Plan):
     numbered: bool = False
     direct: bool = False
     columnar: bool = field(default=False, compare=False)
+    cached: bool = False
 
     def _types(self) -> Iterable[Type]:
         return (*self.schema, *[LONG] * self.numbered)

@@ -33,6 +33,9 @@ def runs(sizes: Sequence[float], count: int) -> list[range]:
 
 def pack_files(files: Sequence[Split], policy: Policy, read: float = 1.0) -> list[list[Split]]:
     """Keeps the files' order, and cuts a large file by bytes. Tasks take more where only a part of each is `read`."""
+    if len(homes := sorted({file.home for file in files})) > 1:  # A task reads only what its own executor holds.
+        each = replace(policy, cores=max(1, policy.cores // len(homes)))
+        return [task for home in homes for task in pack_files([own for own in files if own.home == home], each, read)]
     opening = min(_OPENING_BYTES, policy.small_bytes)
     total = sum(file.end - file.start + opening for file in files)
     count = task_count(total, replace(policy, task_bytes=int(policy.task_bytes / max(read, _LEAST_READ))))

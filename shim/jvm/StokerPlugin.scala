@@ -6,7 +6,7 @@ import org.apache.spark.SparkContext
 import org.apache.spark.api.plugin.{DriverPlugin, ExecutorPlugin, PluginContext, SparkPlugin}
 import org.apache.spark.sql.SparkSessionExtensions
 import org.apache.spark.sql.execution.QueryExecution
-import org.apache.spark.sql.execution.stoker.{Driver, ColumnarOutput, Probe, Reports, StokerStrategy, Worker}
+import org.apache.spark.sql.execution.stoker.{CacheSerializer, Checkpoints, CheckpointScans, ColumnarOutput, Driver, Probe, Reports, StokerStrategy, Worker}
 
 /** The value for `spark.plugins`. */
 class StokerPlugin extends SparkPlugin {
@@ -17,6 +17,7 @@ class StokerPlugin extends SparkPlugin {
   override def driverPlugin(): DriverPlugin = new DriverPlugin {
     override def init(spark: SparkContext, context: PluginContext): JMap[String, String] = {
       Driver.start(spark, classOf[StokerExtensions].getName)
+      CacheSerializer.install(spark)
       Collections.emptyMap()
     }
 
@@ -39,7 +40,9 @@ class StokerPlugin extends SparkPlugin {
 class StokerExtensions extends (SparkSessionExtensions => Unit) {
   override def apply(extensions: SparkSessionExtensions): Unit = {
     extensions.injectPlannerStrategy(session => new StokerStrategy(() => session.sessionState.planner))
+    extensions.injectPlannerStrategy(session => new CheckpointScans(() => session.sessionState.planner))
     extensions.injectColumnar(_ => ColumnarOutput)
+    extensions.injectColumnar(_ => Checkpoints)
     Driver.active.foreach(_.functions.inject(extensions))
   }
 }

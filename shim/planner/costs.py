@@ -91,6 +91,8 @@ class Offer:
         def saving(node: p.Plan) -> float:
             if isinstance(node, p.Scan):
                 return _SCANNED * volume(node) + (_TEXT_BYTE * node.bytes if node.text else 0)
+            if isinstance(node, p.Input) and node.cached:
+                return _SCANNED * volume(node)
             if isinstance(node, p.Input):
                 return -(_FROM_BATCHES if node.direct and node.columnar else _TO_NATIVE) * volume(node)
             calls = (part for expr in p.expressions(node) for part in walk(expr) if isinstance(part, Call))

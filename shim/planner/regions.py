@@ -6,7 +6,7 @@ from functools import partial
 
 from stoker import causes, settings
 from stoker.native.duckdb import query
-from stoker.planner import costs, fields, file_names, float_sums, row_order, verification, work, writes
+from stoker.planner import costs, fields, file_names, fills, float_sums, row_order, verification, work, writes
 from stoker.planner.context import Context
 from stoker.planner.messages.calls import Choice, Reason, RegionDescription
 from stoker.planner.messages.plans import TableFacts
@@ -77,6 +77,7 @@ class _Region:
     in_order: bool = False
     spreads: bool = True
     keeps_ordering: bool = False
+    fills: bool = False
 
 
 @dataclass(frozen=True)
@@ -146,6 +147,8 @@ class _Chooser:
     def _region(self, node: SparkNode, above: _Above) -> _Region | None:
         if not (native := self.done.get(node.number)):
             return None
+        if self.context.caching and node is self.top and not self.verifies and fills.is_native(native, self.context):
+            return _Region(node, native, fills=True)
         in_order = above.picks or (self.context.caching and row_order.streams(node))
         region = _Region(node, native, None, in_order, not above.writes, _keeps_sparks_ordering(node, native.plan))
         if objection := self._objection(region, above):
@@ -224,6 +227,7 @@ def _describe(region: _Region, context: Context, policy: Policy, verifies: bool)
         spreads=region.spreads and not write,
         streams=not write and bool(context.settings[settings.MIN_INPUT_BYTES]) and row_order.streams(region.root),
         ordered=not write and region.keeps_ordering,
+        fills=region.fills,
         plan=codec.dumps(plan),
         write=codec.dumps(write) if write else None,
         schema=write.schema if write else None,

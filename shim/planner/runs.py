@@ -49,7 +49,8 @@ def _files(table: int, listing: m.Listing) -> list[Split]:
 
 def _pieces(source: m.DirectInput) -> list[Split]:
     sizes = enumerate(max(1, size) for size in source.sizes)
-    return [Split("", size, 0, size, (), source.input, ((0, number),), number) for number, size in sizes]
+    pieces = [Split("", size, 0, size, (), source.input, ((0, number),), number) for number, size in sizes]
+    return [replace(piece, home=home) for piece, home in zip(pieces, source.homes, strict=False)] or pieces
 
 
 def _with_direct_inputs(plan: Plan, inputs: Sequence[m.DirectInput], first_source: int) -> Plan:
@@ -61,7 +62,7 @@ def _with_direct_inputs(plan: Plan, inputs: Sequence[m.DirectInput], first_sourc
             return node
         fields = tuple(ScanColumn(f"c{index}", type_) for index, type_ in enumerate(node.schema))
         scan = p.Scan(first_source + node.source, fields, label=f"input {node.source}", by_spark=True)
-        return replace(scan, rows=node.rows, bytes=sizes[node.source], numbered=node.numbered)
+        return replace(scan, rows=node.rows, bytes=sizes[node.source], numbered=node.numbered, cached=node.cached)
 
     return p.transform(plan, scanned) if inputs else plan
 

@@ -8,13 +8,14 @@ from stoker import settings
 from stoker.native.failures import Unusable
 from stoker.native.io.sources import Sources
 from stoker.native.user_functions import UserCode
-from stoker.planner import context, operators, python_udfs, regions, writes
+from stoker.planner import context, fills, operators, python_udfs, regions, writes
 from stoker.planner.messages import calls as m
 from stoker.planner.runs import Run
 from stoker.planner.spark_plan import link_nodes
 
 _REQUESTS = {
-    kind.__name__: kind for kind in (m.Hello, m.FunctionsRequest, m.PlanRequest, m.Start, m.Advance, m.Abandon)
+    kind.__name__: kind
+    for kind in (m.Hello, m.FunctionsRequest, m.PlanRequest, m.FillRequest, m.Start, m.Advance, m.Abandon)
 }
 
 
@@ -44,6 +45,8 @@ class Service:
             case m.PlanRequest():
                 with Sources(request.sources) as sources:
                     return regions.choose(link_nodes(request.nodes), context.Context(request.session, sources))
+            case m.FillRequest():
+                return fills.order(request, context.Context(request.session, Sources()))
             case m.Start():
                 return self._step(request.run, Run(request))
             case m.Advance():

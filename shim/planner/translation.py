@@ -1,7 +1,7 @@
 """What the translators of Spark's operators share: their inputs, their subqueries and their scopes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from stoker.planner import file_names
 from stoker.planner.context import Context
@@ -89,9 +89,9 @@ class Translation:
         if not (node.starts_group or node.data.rereadable) or node.data.broadcast:
             raise Unsupported("its input comes from Spark")
         types = node.types
-        rows = min(node.input_bytes, _MOST_ASSUMED_BYTES) // max(8, sum(map(width, types)))
+        rows = node.data.rows or min(node.input_bytes, _MOST_ASSUMED_BYTES) // max(8, sum(map(width, types)))
         plan = p.Input(node.number, types, node.names, rows, direct=node.data.rereadable, columnar=node.data.columnar)
-        return Native(plan, inputs=(node,))
+        return Native(replace(plan, cached=node.data.cached), inputs=(node,))
 
     def with_subqueries(self, relation: Relation, exprs: object, outside: str | None = None) -> Relation:
         """Joins in the value of each scalar subquery in these expressions."""

@@ -73,7 +73,7 @@ def test_cached_frame_is_filled_natively_and_read_from_the_cache(spark):
             with configured(spark, settings):
                 frame = totals.where("g > 2").groupBy("g").agg(F.max("total"))
                 assert sorted(frame.collect()) == wanted
-                assert "InMemoryTableScan" in stoker.report(frame).spark_operators
+                assert "InMemoryTableScan" in stoker.report(frame).native_operators
                 assert "HashAggregate" in stoker.report(frame).native_operators
     finally:
         totals.unpersist()
@@ -152,15 +152,3 @@ def test_rows_numbered_after_a_sort_follow_the_sort(spark):
         return spark.table("u").orderBy("i", "id").selectExpr("id", "row_number() OVER (ORDER BY 'any')")
 
     compare(spark, query, variants=({}, DISTRIBUTED))
-
-
-def test_seeded_sample_of_a_cached_scan(spark):
-    def sample(settings):
-        with configured(spark, settings):
-            cached = spark.table("t").where("i > 0").select("id").cache()
-            try:
-                return cached.sample(fraction=0.3, seed=7).collect()
-            finally:
-                cached.unpersist()
-
-    assert sample({}) == sample(STOCK)

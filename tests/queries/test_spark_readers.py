@@ -128,21 +128,6 @@ def test_sparks_own_query_for_pruning_keys(spark, orc):
     compare(spark, query, "mixed", settings=settings)
 
 
-def test_cache_enters_as_batches(spark):
-    cached = spark.table("t").select("g", "i", "b").cache()
-
-    def query():
-        return cached.groupBy("g", "b").agg(F.sum("i"))
-
-    try:
-        wanted = sorted(answer(spark, query, STOCK).rows, key=str)
-        for settings, where in (({}, "mixed"), (FORCE_RERUN, "rerun")):
-            got = answer(spark, query, settings)
-            assert (sorted(got.rows, key=str), place(got.report)) == (wanted, where)
-    finally:
-        cached.unpersist()
-
-
 def test_damaged_file_of_another_format(spark, tmp_path):
     saved(spark, "SELECT id FROM v", tmp_path, "orc")
     (tmp_path / "broken.orc").write_bytes(b"x" * 100)

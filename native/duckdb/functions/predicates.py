@@ -5,8 +5,8 @@ from stoker.native.duckdb.functions.binding import let
 from stoker.native.duckdb.functions.ordering import order_key
 from stoker.native.duckdb.registry import ANY, scalar, templates, unsupported
 from stoker.rewrite.ir.expressions import Call, Literal
+from stoker.rewrite.rules.keep_order_past_lists import is_looked_up
 
-_SHORT_LIST = 100
 _OPERATORS = {
     "EqualTo": "=",
     "EqualNullSafe": "IS NOT DISTINCT FROM",
@@ -46,9 +46,9 @@ def in_list(call: Call, value: str, *choices: str) -> str:
         raise unsupported(call, f"on {call.args[0].type}")
     if not choices:
         raise unsupported(call, "with an empty list")
-    type_, constants = call.args[0].type, {arg.value for arg in call.args[1:] if isinstance(arg, Literal)}
-    if len(constants) == len(choices) > _SHORT_LIST and (type_.is_integral or type_.kind == "string"):
-        return lookups.is_among(value, type_, constants)
+    if is_looked_up(call):
+        constants = {arg.value for arg in call.args[1:] if isinstance(arg, Literal)}
+        return lookups.is_among(value, call.args[0].type, constants)
     return f"{value} IN ({', '.join(choices)})"
 
 

@@ -23,7 +23,7 @@ OTHER_CODECS = (".deflate", ".gzip", ".lz4", ".snappy", ".zst", ".zstd", ".lzo",
 _SAMPLE_BYTES = 64 << 10
 _MOST_LINE_BYTES = 16 << 20
 # A file is not cut before this, so that its header is in its first split.
-_FIRST_CUT = 4 << 10
+FIRST_CUT = 4 << 10
 _BREAKS = b"\r\n"
 _BREAK = re.compile(b"[%s]" % _BREAKS)
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -32,7 +32,7 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 def _line_start(file: pa.NativeFile, size: int, offset: int) -> int:
     """The start of the first line from the offset on."""
-    if offset >= size or offset < _FIRST_CUT:
+    if offset >= size or offset < FIRST_CUT:
         return size if offset >= size else 0
     file.seek(offset - 1)
     while data := file.read(16 << 10):
@@ -43,7 +43,7 @@ def _line_start(file: pa.NativeFile, size: int, offset: int) -> int:
 
 def first_number(split: Split) -> int:
     """For a numbered scan. A split has fewer rows than bytes, so its numbers stay below those of the next."""
-    return split.first_number(max(0, split.start - 1)) + (0 if split.start < _FIRST_CUT else split.start)
+    return split.first_number(max(0, split.start - 1)) + (0 if split.start < FIRST_CUT else split.start)
 
 
 def _codec(split: Split) -> str | None:

@@ -3,10 +3,11 @@ package org.apache.spark.sql.execution.stoker
 import java.nio.{ByteBuffer, ByteOrder}
 import java.nio.channels.ReadableByteChannel
 
+import org.apache.arrow.flatbuf.{Message => ArrowMessage, RecordBatch}
 import org.apache.arrow.vector.ValueVector
 import org.apache.arrow.vector.ipc.ArrowStreamReader
 
-import org.apache.spark.TaskContext
+import org.apache.spark.{Partition, TaskContext}
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.execution.stoker.Failures.Survivable
@@ -75,7 +76,7 @@ object ArrowRows {
     override def close(): Unit = decoder.close()
   }
 
-  private def rowsOf(batch: ColumnarBatch): Iterator[InternalRow] = new Iterator[InternalRow] {
+  def rowsOf(batch: ColumnarBatch): Iterator[InternalRow] = new Iterator[InternalRow] {
     private val rows = batch.rowIterator()
     override def hasNext: Boolean = rows.hasNext
     override def next(): InternalRow = rows.next()
@@ -88,8 +89,14 @@ object ArrowRows {
     partition.map(decoder.decode)
   }
 
-  def rows(blocks: RDD[Array[Byte]], types: Seq[DataType]): RDD[InternalRow] =
-    batches(blocks, types.size).mapPartitions(_.flatMap(rowsOf).map(Storage.unpacker(types)))
+  def rows(blocks: RDD[Array[Byte]], types: Seq[DataType]): RDD[InternalRow] = new BlockRows(batches(blocks, types.size), types)
+
+  /** The number of rows in a block. */
+  def count(block: Array[Byte]): Long = {
+    val bytes = ByteBuffer.wrap(block).order(ByteOrder.LITTLE_ENDIAN)
+    bytes.position(16 + bytes.getInt(4)) // The schema and the batch each follow a mark and a length.
+    ArrowMessage.getRootAsMessage(bytes).header(new RecordBatch).asInstanceOf[RecordBatch].length
+  }
 
   def localRows(blocks: Seq[Array[Byte]], types: Seq[DataType]): Array[InternalRow] = {
     val project = Storage.unpacker(types, few = blocks.map(_.length).sum <= InterpretedBytes)
@@ -106,4 +113,14 @@ object ArrowRows {
   /** Each batch is read to its end before the next is asked for. */
   def encodeBatches(batches: Iterator[ColumnarBatch], types: Seq[DataType]): Iterator[Array[Byte]] =
     if (Storage.isPlain(types)) new ArrowEncoder(types).ofBatches(batches) else encode(batches.flatMap(rowsOf), types)
+}
+
+/** The rows of blocks. A cache takes their `batches` instead. */
+class BlockRows(parent: RDD[ColumnarBatch], types: Seq[DataType]) extends RDD[InternalRow](parent) {
+  def batches: RDD[ColumnarBatch] = firstParent[ColumnarBatch]
+
+  override protected def getPartitions: Array[Partition] = batches.partitions
+
+  override def compute(partition: Partition, context: TaskContext): Iterator[InternalRow] =
+    batches.iterator(partition, context).flatMap(ArrowRows.rowsOf).map(Storage.unpacker(types))
 }

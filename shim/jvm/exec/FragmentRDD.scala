@@ -30,7 +30,7 @@ class FragmentRDD(
     inlineBytes: Int,
     repeatable: Boolean,
     statuses: CollectionAccumulator[TaskStatus])
-  extends RDD[(Int, Block)](spark, shuffles.values.toList) {
+  extends RDD[(Int, Block)](spark, shuffles.values.toList ++ Caches.dependencies(readers, tasks)) {
 
   private val parcels = readers.map { case (slot, shared) => slot -> shared.parcel }
 

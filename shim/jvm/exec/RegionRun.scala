@@ -122,7 +122,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false) {
     val described = region.description.directInputs.map { input =>
       val reader = planned(input)(Readers.of(native.children(input)))
       directInputs(input) = new SharedReader(reader)
-      DirectInput(input, Readers.sizes(reader, region.inputs(input)), reader.columnar)
+      DirectInput(input, Readers.sizes(reader, region.inputs(input)), reader.columnar, reader.homes)
     }
     var answer = planner.send(Start(
       run = id,

@@ -27,7 +27,7 @@ case class StokerExec(
     region: Region,
     atTop: Boolean,
     columnar: Boolean = false)
-  extends SparkPlan {
+  extends NativeExec {
 
   override def nodeName: String = "StokerRegion"
   override def supportsColumnar: Boolean = columnar

@@ -90,7 +90,9 @@ case class PlanNode(
     table: Option[TableFacts],
     write: Option[WriteFacts],
     rereadable: Boolean,
-    columnar: Boolean)
+    columnar: Boolean,
+    cached: Boolean,
+    rows: Option[Long])
   extends Message
 
 case class SessionFacts(

@@ -37,6 +37,7 @@ case class RegionDescription(
     spreads: Boolean,
     streams: Boolean,
     ordered: Boolean,
+    fills: Boolean,
     plan: String,
     write: Option[String],
     schema: Option[String],
@@ -51,13 +52,19 @@ case class Reason(node: Int, text: String) extends Message
 
 case class Choice(regions: Seq[RegionDescription], reasons: Seq[Reason], keptSubqueries: Seq[Int]) extends Message
 
+case class FilePiece(path: String, size: Long, start: Long, end: Long, values: JsonNode) extends Message
+
+case class FillRequest(plan: String, partitions: Seq[Seq[FilePiece]], session: SessionFacts) extends Message
+
+case class FillOrder(fragment: String, files: Seq[String]) extends Message
+
 case class ListedPartition(values: JsonNode, files: Seq[FileSize]) extends Message
 
 case class Piece(path: String, start: Long) extends Message
 
 case class Listing(partitions: Seq[ListedPartition], pieces: Seq[Piece]) extends Message
 
-case class DirectInput(input: Int, sizes: Seq[Long], columnar: Boolean) extends Message
+case class DirectInput(input: Int, sizes: Seq[Long], columnar: Boolean, homes: Seq[Int]) extends Message
 
 case class Start(
     run: String,

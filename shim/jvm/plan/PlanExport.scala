@@ -37,6 +37,8 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
     val link = plan.getTagValue(SparkPlan.LOGICAL_PLAN_TAG)
     val staged = link.exists(_.isInstanceOf[LogicalQueryStage])
     val wanted = Some(plan).filter(_ => !staged && operators(plan.getClass.getName))
+    val stored = Some(plan).filterNot(_ => staged).flatMap(Caches.statistics)
+    val statistics = stored.orElse(plan.logicalLink.filter(_ => staged || plan.children.isEmpty).map(_.stats))
     val node = PlanNode(
       kind = if (staged) "stage" else plan.getClass.getName,
       name = Reports.nameOf(plan),
@@ -45,7 +47,7 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
       startsGroup = link.isDefined,
       broadcast = plan.isInstanceOf[BroadcastQueryStageExec],
       chance = Chance.of(plan),
-      estimatedBytes = plan.logicalLink.filter(_ => staged || plan.children.isEmpty).map(_.stats.sizeInBytes.min(Long.MaxValue).toLong),
+      estimatedBytes = statistics.map(_.sizeInBytes.min(Long.MaxValue).toLong),
       setFields = wanted.toList.flatMap(ExpressionExport.setFields),
       fields = wanted.fold[JsonNode](Json.obj())(fieldsOf(_, link)),
       table = wanted.collect { case scan: FileSourceScanExec =>
@@ -55,7 +57,9 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
         Writes.describe(command, plan, scans.toList.flatMap(_.relation.location.rootPaths))
       },
       rereadable = !staged && Readers.isRereadable(plan),
-      columnar = !staged && plan.children.isEmpty && plan.supportsColumnar)
+      columnar = !staged && plan.children.isEmpty && plan.supportsColumnar,
+      cached = !staged && Caches.isArrow(plan),
+      rows = stored.flatMap(_.rowCount).map(_.min(Long.MaxValue).toLong))
     plans += plan
     nodes += node
     plans.size - 1

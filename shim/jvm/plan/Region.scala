@@ -55,6 +55,11 @@ class Region(
   }
 }
 
+/** An operator that runs a region. */
+trait NativeExec extends SparkPlan {
+  def region: Region
+}
+
 case class Outline(text: String, children: Seq[LogicalPlan]) extends LogicalPlan {
   override def output: Seq[Attribute] = Nil
   override def nodeName: String = text

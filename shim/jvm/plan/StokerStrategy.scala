@@ -33,8 +33,7 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
   private def wanted(root: LogicalPlan, driver: Driver): Boolean = {
     // Adaptive execution plans a query again after each stage. If nothing left to run was native, nothing will be.
     def settled = root.exists(_.isInstanceOf[LogicalQueryStage]) && !root.exists(_.getTagValue(Offloaded).isDefined)
-    !SQLConf.get.getConfString("spark.stoker.enabled", "true").trim.equalsIgnoreCase("false") &&
-      driver.spark.getLocalProperty(Rerunning) == null && root.getTagValue(KeptOnSpark).isEmpty &&
+    isEnabled(SQLConf.get) && driver.spark.getLocalProperty(Rerunning) == null && root.getTagValue(KeptOnSpark).isEmpty &&
       !root.isStreaming && !settled && !DynamicPruning.isPlanning(root)
   }
 
@@ -83,6 +82,7 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
       wrapper.copyTagsFrom(plan)
       wrapper
     }
+    def direct(scan: SparkPlan, root: SparkPlan) = if (Caches.isScan(scan)) Caches.hidden(scan) else DynamicPruning.kept(scan, root)
     def rebuilt(node: Int): SparkPlan = {
       val plan = exported.plans(node)
       val children = exported.nodes(node).children
@@ -96,8 +96,9 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
         plan.logicalLink.foreach(_.setTagValue(Offloaded, ()))
         // A scan whose filters the region took would inherit the region's logical plan, and lose its own reason and size.
         details.inputs.foreach(input => input.logicalLink.foreach(input.setTagValue(SparkPlan.LOGICAL_PLAN_TAG, _)))
-        val inputs = region.inputs.map(n => if (exported.nodes(n).rereadable) DynamicPruning.kept(exported.plans(n), plan) else rebuilt(n))
-        above(plan, StokerExec(plan.output, ordering, inputs, details, (plan eq stock) || region.write.isDefined))
+        val inputs = region.inputs.map(n => if (exported.nodes(n).rereadable) direct(exported.plans(n), plan) else rebuilt(n))
+        if (region.fills) above(plan, StokerFillExec(details, plan))
+        else above(plan, StokerExec(plan.output, ordering, inputs, details, (plan eq stock) || region.write.isDefined))
       }
     }
     if (regions.isEmpty) stock
@@ -123,9 +124,11 @@ object StokerStrategy {
   /** A local property, which Spark hands on to the threads that run subqueries. */
   val Rerunning = "stoker.rerunning"
 
+  def isEnabled(conf: SQLConf): Boolean = !conf.getConfString("spark.stoker.enabled", "true").trim.equalsIgnoreCase("false")
+
   /** Spark plans a query for its cache as it plans any other, so only the caller tells them apart. */
   private def isCaching: Boolean =
-    StackWalker.getInstance.walk[Boolean](_.anyMatch(_.getClassName == classOf[CacheManager].getName))
+    StackWalker.getInstance.walk[Boolean](_.anyMatch(frame => frame.getClassName == classOf[CacheManager].getName || Checkpoints.isCall(frame)))
 
   /** Such a switch changes nothing, so the planner need not know it. */
   private def isLegacyAtDefault(key: String, value: String): Boolean =

@@ -85,20 +85,24 @@ object Reports {
       case adaptive: AdaptiveSparkPlanExec => tree(adaptive.executedPlan)
       case stage: QueryStageExec => tree(stage.plan)
       case reused: ReusedExchangeExec => tree(reused.child)
+      case StokerCacheExec(scan) => tree(scan)
+      case StokerCheckpointExec(child) => tree(child)
       case reused: ReusedSubqueryExec => tree(reused.child)
       case command: CommandResultExec => tree(command.commandPhysicalPlan)
       case StokerCommandExec(command, _) => tree(command)
       case DataWritingCommandExec(_, write: StokerWriteExec) => tree(write.native)
       case _ =>
+        val cached = plan.children.collect { case StokerCacheExec(scan) if Caches.isArrow(scan) => scan }
+        val below = plan.children.filterNot(child => plan.isInstanceOf[StokerFillExec] || cached.map(StokerCacheExec).contains(child))
         val node = Json.obj(
           "name" -> nameOf(plan),
           "reason" -> reasonOf(plan).map(Utils.redact(pattern, _)),
-          "children" -> (plan.children ++ plan.subqueries).map(tree))
+          "children" -> (below ++ plan.subqueries).map(tree))
         plan match {
-          case native: StokerExec =>
+          case native: NativeExec =>
             val region = native.region
             node.setAll[JsonNode](Json.obj(
-              "operators" -> region.description.operators,
+              "operators" -> (region.description.operators ++ cached.map(nameOf)),
               "expressions" -> (region.description.sparkExpressions ++ region.evaluated).distinct.map(Utils.redact(pattern, _)),
               "lines" -> region.description.lines.map(Utils.redact(pattern, _)),
               "notes" -> region.notes.map(Utils.redact(pattern, _)),

@@ -12,9 +12,25 @@ import org.apache.spark.sql.vectorized.ColumnarBatch
 
 /**
  * One of Spark's own readers. `rdd` gives batches if it is `columnar`, and otherwise rows. A reader of odd files has a
- * second one, which is as `forgiving` of corrupt files as the query is.
+ * second one, which is as `forgiving` of corrupt files as the query is. A reader of a `cache` may give each batch
+ * `verbatim`, as the parts that the worker takes.
  */
-case class SparkReader(rdd: RDD[_], columnar: Boolean, types: List[DataType], forgiving: Option[RDD[_]] = None) {
+case class SparkReader(
+    rdd: RDD[_],
+    columnar: Boolean,
+    types: List[DataType],
+    forgiving: Option[RDD[_]] = None,
+    cache: Option[RDD[_]] = None,
+    verbatim: Boolean = false) {
+
+  /** A cache's lost block is computed as by a task of its own stage. */
+  val partitions: Option[Int] = cache.map(_.getNumPartitions)
+
+  def homes: Seq[Int] = cache.toList.flatMap(Caches.homes)
+
+  def answers(items: Iterator[Any]): Iterator[Seq[Array[Byte]]] =
+    if (verbatim) items.asInstanceOf[Iterator[Seq[Array[Byte]]]] else blocks(items).map(Seq(_))
+
   def blocks(items: Iterator[Any]): Iterator[Array[Byte]] =
     if (columnar) ArrowRows.encodeBatches(items.asInstanceOf[Iterator[ColumnarBatch]], types)
     else ArrowRows.encode(items.asInstanceOf[Iterator[InternalRow]], types)
@@ -28,7 +44,7 @@ object Readers {
   def isRereadable(plan: SparkPlan): Boolean = plan match {
     case _: FileSourceScanExec => true
     case v2: BatchScanExec => isOfFiles(v2.scan) || v2.supportsColumnar
-    case _ => false
+    case _ => Caches.isScan(plan)
   }
 
   def isOfFiles(scan: Scan): Boolean = scan.isInstanceOf[FileScan] || scan.getClass.getName.startsWith("org.apache.iceberg.")
@@ -40,9 +56,11 @@ object Readers {
   }
 
   /** For an operator that Spark has prepared. Where it would only turn batches into rows, the batches are taken. */
-  def of(plan: SparkPlan): SparkReader = {
-    val batches = batchesUnder(plan)
-    SparkReader(batches.fold[RDD[_]](plan.execute())(_.executeColumnar()), batches.isDefined, plan.output.map(_.dataType).toList)
+  def of(plan: SparkPlan): SparkReader = plan match {
+    case StokerCacheExec(scan) => Caches.reader(scan)
+    case _ =>
+      val batches = batchesUnder(plan)
+      SparkReader(batches.fold[RDD[_]](plan.execute())(_.executeColumnar()), batches.isDefined, plan.output.map(_.dataType).toList)
   }
 
   private def needsShuffle(rdd: RDD[_]): Boolean =
@@ -50,11 +68,13 @@ object Readers {
 
   /** The bytes of each partition. Where they are not files, each gets an equal share of Spark's estimate. */
   def sizes(reader: SparkReader, plan: SparkPlan): Seq[Long] = {
-    if (needsShuffle(reader.rdd)) throw new NativeFailure("another extension has put a shuffle into a scan")
+    if (reader.cache.isEmpty && needsShuffle(reader.rdd)) throw new NativeFailure("another extension has put a shuffle into a scan")
     val pieces = reader.rdd.partitions.toVector
-    lazy val share = plan.logicalLink.fold(MostAssumedBytes)(link => (link.stats.sizeInBytes / pieces.size).min(MostAssumedBytes).toLong)
+    lazy val share = Caches.statistics(plan).map(_.sizeInBytes / pieces.size)
+      .orElse(plan.logicalLink.map(link => (link.stats.sizeInBytes / pieces.size).min(MostAssumedBytes)))
+      .fold(MostAssumedBytes)(_.min(Int.MaxValue).toLong)
     pieces.map {
-      case FilePartition(_, files) => files.map(_.length).sum
+      case FilePartition(_, files) if reader.cache.isEmpty => files.map(_.length).sum
       case _: Partition => share
     }
   }

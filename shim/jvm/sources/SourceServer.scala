@@ -108,6 +108,7 @@ class SourceServer(unpack: => Served, readers: TaskReaders = TaskReaders(Map.emp
         } catch {
           case Survivable(error) =>
             val cause = if (error.isInstanceOf[ExecutionException]) error.getCause else error
+            for (own <- Option(TaskContext.get()); lost <- own.fetchFailed) task.setFetchFailed(lost) // Beneath a cache's lost block.
             -1 -> Seq(cause.getClass.getSimpleName.getBytes(UTF_8))
         } finally answering.decrementAndGet()
       out.writeInt(count)

@@ -21,9 +21,10 @@ class SplitReader(readers: TaskReaders, slot: Int, task: TaskContext) extends Au
   // The reader's accumulators join the task's as they are unpacked.
   private val reader = task.synchronized(Parcels.unpack[SparkReader](readers.parcels(slot).value, Utils.getContextOrSparkClassLoader))
   private var context: Option[TaskContextImpl] = None
-  private var blocks: Iterator[Array[Byte]] = Iterator.empty
+  private var blocks: Iterator[Seq[Array[Byte]]] = Iterator.empty
 
   InputFileBlockHolder.initialize()
+  SplitReader.reading.set(true)
 
   /** Each split has a context of its own. So its reader is closed when it ends, and counts its bytes undisturbed. */
   def open(split: SplitOrder): Unit = {
@@ -31,10 +32,10 @@ class SplitReader(readers: TaskReaders, slot: Int, task: TaskContext) extends Au
     val own = new TaskContextImpl(
       task.stageId(),
       task.stageAttemptNumber(),
-      task.partitionId(),
+      split.piece.filter(_ => reader.cache.isDefined).getOrElse(task.partitionId()),
       task.taskAttemptId(),
       task.attemptNumber(),
-      task.numPartitions(),
+      reader.partitions.getOrElse(task.numPartitions()),
       task.taskMemoryManager(),
       task.getLocalProperties,
       SparkEnv.get.metricsSystem,
@@ -42,7 +43,7 @@ class SplitReader(readers: TaskReaders, slot: Int, task: TaskContext) extends Au
     context = Some(own)
     TaskContext.setTaskContext(own)
     val rdd: RDD[_] = reader.forgiving.filter(_ => split.isUnreadable).getOrElse(reader.rdd)
-    blocks = reader.blocks(rdd.iterator(split.piece.fold[Partition](range(split))(number => readers.pieces(slot -> number)), own))
+    blocks = reader.answers(rdd.iterator(split.piece.fold[Partition](range(split))(number => readers.pieces(slot -> number)), own))
   }
 
   private def range(split: SplitOrder): FilePartition = {
@@ -53,7 +54,7 @@ class SplitReader(readers: TaskReaders, slot: Int, task: TaskContext) extends Au
 
   /** The split's next block, or none at its end. */
   def next(): Seq[Array[Byte]] =
-    if (blocks.hasNext) Seq(blocks.next())
+    if (blocks.hasNext) blocks.next()
     else {
       close()
       Nil
@@ -66,4 +67,11 @@ class SplitReader(readers: TaskReaders, slot: Int, task: TaskContext) extends Au
     finally TaskContext.setTaskContext(task)
     task.synchronized(task.taskMetrics().inputMetrics.incBytesRead(own.taskMetrics.inputMetrics.bytesRead)) // The worker counts rows.
   }
+}
+
+object SplitReader {
+  private val reading = ThreadLocal.withInitial[Boolean](() => false)
+
+  /** Whether this thread serves a region's task. */
+  def isReading: Boolean = reading.get
 }

@@ -122,6 +122,14 @@ object Tables {
     plain.inputRDD.asInstanceOf[FileScanRDD].filePartitions.flatMap(_.files).map(piece => Piece(located(piece.toPath), piece.start))
   }
 
+  /** The pieces in each of Spark's own partitions. */
+  def partitions(scan: FileSourceScanExec): Seq[Seq[FilePiece]] = {
+    val types = scan.relation.partitionSchema.map(_.dataType)
+    Seq(scan.inputRDD).collect { case rdd: FileScanRDD => rdd.filePartitions }.flatten.map(_.files.toList.map { piece =>
+      FilePiece(located(piece.toPath), piece.fileSize, piece.start, piece.start + piece.length, Values.ofRow(piece.partitionValues, types))
+    })
+  }
+
   /** Exactly the files that Spark would read, by their constants. If they are `named`, their URIs are the last of those. */
   def files(scan: FileSourceScanExec, named: Boolean): Seq[ListedPartition] = list(scan).toVector.flatMap { partition =>
     val (types, metadata) = (scan.relation.partitionSchema.map(_.dataType), scan.fileConstantMetadataColumns.map(_.dataType))

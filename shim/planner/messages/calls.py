@@ -97,7 +97,8 @@ class RegionDescription:
 
     Its result `spreads` over the cores, Spark's own operators would have given their first rows early if it `streams`,
     and it is `ordered` as Spark's plan claims. `plan` and `write` are IR. With `verify`, Spark runs it too, and that
-    text is for the report of a difference. The last three fields are for reports.
+    text is for the report of a difference. One that `fills` a cache runs in each of Spark's partitions.
+    The last three fields are for reports.
     """
 
     root: int
@@ -110,6 +111,7 @@ class RegionDescription:
     spreads: bool
     streams: bool
     ordered: bool
+    fills: bool
     plan: str
     write: str | None
     schema: str | None
@@ -136,6 +138,34 @@ class Choice:
 
 
 @dataclass(frozen=True)
+class FilePiece:
+    """A range of a file, with the values of its partition columns."""
+
+    path: str
+    size: int
+    start: int
+    end: int
+    values: Any
+
+
+@dataclass(frozen=True)
+class FillRequest:
+    """For a region that `fills` a cache, the pieces in each of Spark's partitions."""
+
+    plan: str
+    partitions: list[list[FilePiece]]
+    session: SessionFacts
+
+
+@dataclass(frozen=True)
+class FillOrder:
+    """As in a `TaskRequest`, with `files` for each partition."""
+
+    fragment: str
+    files: list[str]
+
+
+@dataclass(frozen=True)
 class ListedPartition:
     values: Any
     files: list[FileSize]
@@ -157,11 +187,12 @@ class Listing:
 
 @dataclass(frozen=True)
 class DirectInput:
-    """The bytes of each of Spark's partitions of it."""
+    """The bytes of each of Spark's partitions of it. A cache's also have `homes`, numbers for their executors."""
 
     input: int
     sizes: list[int]
     columnar: bool
+    homes: list[int]
 
 
 @dataclass(frozen=True)

@@ -185,7 +185,8 @@ class PlanNode:
     """`kind` is the operator's class, or "stage" if it has run. `chance` names its non-deterministic functions.
 
     Spark plans one logical operator as a group of physical ones, of which the top one `starts_group`. A scan is
-    `rereadable` if any task may read it, more than once. A `columnar` leaf gives batches.
+    `rereadable` if any task may read it, more than once. A `columnar` leaf gives batches, and a `cached` one
+    gives the columns of Stoker's cache as they are. A cache that has been filled knows its `rows`.
     """
 
     kind: str
@@ -202,6 +203,8 @@ class PlanNode:
     write: WriteFacts | None = None
     rereadable: bool = False
     columnar: bool = False
+    cached: bool = False
+    rows: int | None = None
 
 
 @dataclass(frozen=True)
