@@ -87,15 +87,20 @@ def first_step(aggregate: p.Aggregate, child: p.Plan) -> p.Aggregate:
     return p.Aggregate(child, (*aggregate.keys, *distinct_inputs(aggregate)), partial_calls(aggregate))
 
 
-def second_step(aggregate: p.Aggregate, partials: p.Plan) -> p.Plan:
-    """The aggregate's result, from rows shaped like those of `first_step`."""
+def merged(aggregate: p.Aggregate, partials: p.Plan) -> p.Aggregate:
+    """Of rows that begin like those of `first_step`. It has yet to be `finished`."""
     keys, rest = partials.columns[: len(aggregate.keys)], iter(partials.columns[len(aggregate.keys) :])
     held: dict[Expr, Expr] = {expr: next(rest) for expr in distinct_inputs(aggregate)}
-    results = dict(zip(partial_calls(aggregate), rest, strict=True))
+    results = dict(zip(partial_calls(aggregate), rest, strict=False))
     calls = tuple(
         call.map(lambda expr: held.get(expr, expr))
         if call.distinct
         else merge_call(call, *(results[part] for part in _partials(call)))
         for call in aggregate.calls
     )
-    return finished(p.Aggregate(partials, keys, calls), aggregate.calls)
+    return p.Aggregate(partials, keys, calls)
+
+
+def second_step(aggregate: p.Aggregate, partials: p.Plan) -> p.Plan:
+    """The aggregate's result, from rows shaped like those of `first_step`."""
+    return finished(merged(aggregate, partials), aggregate.calls)

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,9 +17,9 @@ from duckdb.func import FunctionNullHandling, PythonUDFType
 from stoker.native.duckdb import sql
 from stoker.native.engine import Bindings
 from stoker.native.failures import Rerun
-from stoker.native.io import blocks
+from stoker.native.io import blocks, folds
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import BY_SPARK, SparkCode
+from stoker.rewrite.ir.expressions import BY_SPARK, Call, SparkCode
 from stoker.rewrite.ir.types import Type
 
 _QUERY = "stoker_query"
@@ -43,14 +43,35 @@ def _joined(pieces: Iterable[pa.Array]) -> pa.Array:
     return pa.concat_arrays([first, *others]) if others else first
 
 
+def _within(room: list[int], evaluate: Callable[[bytes], list[bytes]], block: bytes) -> list[bytes]:
+    """The threads that share a vector all add to `room`, whose sum is the bytes that its values may still take."""
+    answers = evaluate(block)
+    room.append(len(block) - sum(map(len, answers)))
+    if sum(room) < 0:
+        raise Rerun("its values are too large to hold for many rows at once")
+    return answers
+
+
 @dataclass
 class _Question:
-    """One call of Spark's code. It is taken to be `slow` until its first answer has shown otherwise."""
+    """One call of Spark's code. It is taken to be `slow` until its first answer has shown otherwise.
+
+    With a `fold`, it is an aggregate of the list that is its argument.
+    """
 
     code: SparkCode
     arguments: blocks.Layout
     result: blocks.Layout
     slow: bool
+    fold: folds.Fold | None = None
+
+
+def _question(call: Call, code: SparkCode) -> _Question:
+    types = [call.args[index].type for index in code.holes]
+    question = _Question(code, blocks.Layout(types), blocks.Layout([call.type]), slow=call.name == BY_SPARK)
+    if isinstance(count := call.option("foldedColumns"), int):
+        question.fold = folds.Fold(types[0].children[0].children[:count], call.type)
+    return question
 
 
 @dataclass
@@ -69,15 +90,11 @@ class Asker:
     _counting: Lock = field(default_factory=Lock)
 
     def _pieces(self, question: _Question, rest: pa.RecordBatch, room: list[int]) -> Iterator[pa.Array]:
-        """The threads that share a vector all add to `room`, whose sum is the bytes that its values may still take."""
         while True:
             block, rows = question.arguments.encode(rest), len(rest)
             while rows > 1 and len(block) > _MOST_SENT_BYTES:
                 block = question.arguments.encode(rest.slice(0, rows := rows // 2))
-            (answer,) = self.bindings.sources.evaluate(question.code.key, block)
-            room.append(len(block) - len(answer))
-            if sum(room) < 0:
-                raise Rerun("its values are too large to hold for many rows at once")
+            (answer,) = _within(room, partial(self.bindings.sources.evaluate, question.code.key), block)
             yield (piece := question.result.decode(answer).column(0))
             if len(piece) == len(rest):
                 return
@@ -85,7 +102,11 @@ class Asker:
 
     def _answer(self, question: _Question, room: list[int], batch: pa.RecordBatch) -> pa.Array:
         began = time.perf_counter()
-        values = _joined(self._pieces(question, batch, room))
+        if question.fold:
+            with self.bindings.sources.evaluator(question.code.key) as evaluate:
+                values = _joined(question.fold.values(batch.column(0), partial(_within, room, evaluate)))
+        else:
+            values = _joined(self._pieces(question, batch, room))
         seconds = time.perf_counter() - began
         question.slow = seconds > _SLOW_SECONDS
         with self._counting:
@@ -104,7 +125,8 @@ class Asker:
             if not question.slow or min(rows, self.threads) < 2:
                 return answer(batch)
             step = -(-rows // self.threads)
-            slices = (batch.slice(start, step) for start in range(0, rows, step))
+            starts = folds.shares(columns[0], self.threads) if question.fold else range(0, rows, step)
+            slices = (batch[start:end] for start, end in itertools.pairwise([*starts, rows]))
             return _joined(self.helpers.map(answer, slices))
         except Rerun as failure:
             self.failure = Rerun(f"{', '.join(question.code.functions)}: {failure}")
@@ -145,10 +167,7 @@ class SparkCalls:
         for call in p.calls_in(plan):
             if code := call.spark:
                 self._add(call.type)
-                arguments = blocks.Layout([call.args[index].type for index in code.holes])
-                asker.questions[code.key] = _Question(
-                    code, arguments, blocks.Layout([call.type]), slow=call.name == BY_SPARK
-                )
+                asker.questions[code.key] = _question(call, code)
         if asker.questions:
             cursor.execute(f"SET VARIABLE {_QUERY} = CAST({number} AS BIGINT)")
         self._askers[number] = asker

@@ -122,6 +122,18 @@ class Sources:
         """A block of the values that Spark's code for the call gives for the first rows of a block of its arguments."""
         return self._ask(Ask("evaluate", call=call), arguments)
 
+    @contextmanager
+    def evaluator(self, call: int) -> Iterator[Callable[[bytes], list[bytes]]]:
+        """As `evaluate`, for code that keeps a state from block to block. The state goes with the connection."""
+        stream = self._connection()
+        try:
+            yield lambda arguments: _exchange(stream, Ask("evaluate", call=call), arguments)
+        except BaseException:
+            with suppress(OSError):
+                stream.close()
+            raise
+        self._idle.append(stream)
+
 
 def _exchange(stream: io.BufferedRWPair, ask: Ask, body: bytes | pa.Buffer = b"") -> list[bytes]:
     """A stream that has brought a failure is closed."""

@@ -9,7 +9,9 @@ from stoker.rewrite.ir.formats import Write
 from stoker.rewrite.ir.nodes import Node
 from stoker.rewrite.ir.plans import Plan
 
-_ROWS_PER_RANK = 1 << 40
+# A row's number has its rank above the first of these. In a scan by partition, it has Spark's above the second.
+RANK_BITS, PARTITION_BITS = 40, 48
+RANKS_PER_PARTITION = 1 << PARTITION_BITS - RANK_BITS
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,7 @@ class Split(Node):
 
     def first_number(self, offset: int) -> int:
         """A numbered scan adds this to the place in the file of a row that lies at the offset."""
-        return _ROWS_PER_RANK * next(rank for start, rank in reversed(self.ranks) if start <= offset)
+        return next(rank for start, rank in reversed(self.ranks) if start <= offset) << RANK_BITS
 
     def by_rank(self) -> Iterator["Split"]:
         """For text. A line that starts just where a piece ends is still that piece's."""

@@ -144,6 +144,7 @@ _ROWS: dict[str, Properties] = {
     "HyperLogLogPlusPlus SketchUnion": Properties(merge="sketch"),
     "Percentile": Properties(exact_on_floats=True),
     "CollectList": replace(_MOVE, follows_row_order=True, exact_on_floats=True, width="unbounded"),
+    "CollectRows": replace(_MOVE, total=True, exact_on_floats=True, width="unbounded"),
     "CollectSet": Properties(exact_on_floats=True, width="unbounded"),
     "ListAgg": Properties(follows_row_order=True, width="unbounded"),
     # Window functions

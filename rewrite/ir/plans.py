@@ -95,6 +95,7 @@ class Scan(Plan):
     for each field, how many integers lie within its bounds, or None if that is unknown. And so is the `share` of
     the bytes that these fields take. A `numbered` scan has one more column, which grows in the order in which Spark
     reads the rows. A direct `Input` becomes a scan `by_spark` when its stages are planned, and stays `cached`.
+    With `by_partition`, the high bits of a row's number tell Spark's partition.
     """
 
     source: int
@@ -109,6 +110,7 @@ class Scan(Plan):
     numbered: bool = False
     by_spark: bool = False
     cached: bool = False
+    by_partition: bool = False
 
     def _types(self) -> Iterable[Type]:
         return (*(column.type for column in self.fields), *[LONG] * self.numbered)
@@ -142,6 +144,7 @@ class Values(Plan):
     schema: tuple[Type, ...]
     rows: tuple[tuple[Literal, ...], ...]
     names: tuple[str, ...] = field(default=(), compare=False)
+    slices: int = field(default=1, compare=False)
 
     def _types(self) -> Iterable[Type]:
         return self.schema
@@ -149,9 +152,12 @@ class Values(Plan):
 
 @dataclass(frozen=True, eq=False)
 class Range(Plan):
+    """Spark would cut it into `slices` partitions, as it would `Values`."""
+
     start: int
     end: int
     step: int
+    slices: int = field(default=1, compare=False)
 
     def _types(self) -> Iterable[Type]:
         return (LONG,)
@@ -365,6 +371,10 @@ def calls_in(plan: Plan) -> Iterator[Call]:
     """The scalar calls of all its operators."""
     exprs = (expr for node in walk(plan) for expr in expressions(node))
     return (part for expr in exprs for part in parts_of(expr) if isinstance(part, Call))
+
+
+def tables_by_partition(plan: Plan) -> set[int]:
+    return {node.source for node in walk(plan) if isinstance(node, Scan) and node.by_partition}
 
 
 def map_children(plan: Plan, change: Callable[[Plan], Plan]) -> Plan:

@@ -2,12 +2,15 @@
 
 from stoker.rewrite import partial
 from stoker.rewrite.ir import plans as p
+from stoker.rewrite.stages import folds
 from stoker.rewrite.stages.flows import Flow, each, is_one_task
 from stoker.rewrite.stages.launcher import Launcher
 
 
 def aggregate(plan: p.Aggregate, flow: Flow, launcher: Launcher) -> Flow:
     in_place = len(flow) == 1 and (is_one_task(flow) or flow[0].key_positions(plan.keys) is not None)
+    if not in_place and folds.is_by_partition(plan, flow):
+        return each(flow, lambda child: plan.with_children([child]))
     if in_place or not partial.is_mergeable(plan):
         return each([launcher.grouped(flow, plan.keys)], lambda child: plan.with_children([child]))
 

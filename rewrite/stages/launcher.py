@@ -10,7 +10,7 @@ from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import Column, Expr
 from stoker.rewrite.ir.fragments import Files, Fragment, Sink, Split
 from stoker.rewrite.policy import MIB, Policy
-from stoker.rewrite.stages import packing, skipping
+from stoker.rewrite.stages import folds, packing, skipping
 from stoker.rewrite.stages.cluster import Cluster, Read, Stage, Task, Written
 from stoker.rewrite.stages.flows import Flow, Pipe, Stored, Table, is_one_task, keyed
 from stoker.rewrite.stages.inexact import inexact_columns
@@ -120,7 +120,11 @@ class Launcher:
             return [({}, {})]
         first = pipe.sources[slot := pipe.divided[0]]
         if isinstance(first, Table):
-            packed = packing.pack_files(self._splits(first, divided=True), self.policy, first.scan.share)
+            files, scan = self._splits(first, divided=True), first.scan
+            if scan.by_partition:
+                packed = folds.pack_partitions(scan, files, self.policy)
+            else:
+                packed = packing.pack_files(files, self.policy, scan.share)
             return [({slot: tuple(splits)}, {}) for splits in packed]
         stored = {slot: source.written for slot in pipe.divided if isinstance(source := pipe.sources[slot], Stored)}
         count = packing.task_count(sum(written.bytes for written in stored.values()), self.policy)

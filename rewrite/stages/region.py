@@ -10,7 +10,7 @@ from stoker.rewrite.ir.formats import Write
 from stoker.rewrite.ir.fragments import KeyRange, Sink, Split
 from stoker.rewrite.policy import Policy
 from stoker.rewrite.rules.reduce_by_semi_joins import without_single_uses
-from stoker.rewrite.stages import aggregates, clustered, joins, packing, skipping, sorts, windows
+from stoker.rewrite.stages import aggregates, clustered, folds, joins, packing, skipping, sorts, windows
 from stoker.rewrite.stages.cluster import Cluster, Read, Result, Stage, Written
 from stoker.rewrite.stages.flows import Flow, Pipe, Stored, Table, each, flow_bytes, is_one_task
 from stoker.rewrite.stages.inexact import inexact_columns
@@ -47,8 +47,10 @@ class _Region:
         size += sum(8 * leaf.rows for leaf in leaves if isinstance(leaf, p.Range))
         # On a cluster, one task's rows can't be cut into slices that a retry would repeat.
         sliced = self.policy.spreads and not self.policy.local and (p.is_ordered(plan) or not _regroups(plan))
-        self.one_task = self.policy.fits_one_task(size) and not sliced
-        launcher.size_shuffles(size)
+        listed = folds.listed_bytes(plan)
+        holds_too_much = listed > self.policy.task_bytes * self.policy.cores
+        self.one_task = self.policy.fits_one_task(size) and not sliced and not holds_too_much
+        launcher.size_shuffles(max(size, listed))
 
     def flow(self, plan: p.Plan, limit: tuple[WindowCall, Literal] | None = None) -> Flow:
         """A `limit` is the highest rank that matters in the window that the plan ends in."""

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from stoker.planner import row_order
+from stoker.native.duckdb.expressions import lower_aggregate
+from stoker.planner import folds, row_order
 from stoker.planner.expressions import Scope
 from stoker.planner.messages.plans import SparkExpression
 from stoker.planner.spark_plan import find
 from stoker.planner.translation import Relation, Translation
-from stoker.rewrite import positions
+from stoker.rewrite import partitions, positions
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import (
     AggregateCall,
@@ -119,22 +120,28 @@ def _in_order(call: AggregateCall, order: Sequence[SortKey], in_window: bool = F
     return AggregateCall(picked, filter=conjunction(conditions))
 
 
-def aggregate(step: Translation) -> p.Plan:
-    if (results := step.fields.results) is None:
-        raise Unsupported("part of an aggregate that stays on Spark")
-    below = step.node.children[0]
-    while not below.starts_group:
-        if not below.kind.endswith("AggregateExec"):
-            raise Unsupported(f"an aggregate with {below.name}")
-        step.absorbed.append(below)
-        below = below.children[0]
-    keys = [key.children[0] if key.kind == "Alias" else key for key in step.fields.keys]
-    found = list(find(results, "AggregateExpression"))
-    source = step.with_subqueries(step.relation(below), [keys, found])
-    scope = step.scope(source)
-    ordered = {call.fingerprint for call in row_order.ordered_calls(results, below)}
+def _check(call: AggregateCall) -> None:
+    """Raises `Unsupported` if the engine lacks the function. The arguments have passed when they were translated."""
+    lower_aggregate(call.map(lambda expr: expr if isinstance(expr, Literal) else Column(0, expr.type)), ["c0"])
+
+
+def _groups(
+    keys: list[SparkExpression],
+    found: list[SparkExpression],
+    ordered: set[bytes],
+    source: p.Plan,
+    scope: Scope,
+    by_spark: Sequence[SparkExpression] = (),
+) -> tuple[p.Plan, dict[bytes, Expr]]:
+    """The groups, and by its fingerprint the value of each key and each aggregate expression."""
     collated = {key.fingerprint: value for key in keys if (value := scope.translate(key)).type.is_collated}
-    rows, order = positions.positioned(source.plan) if ordered or collated else (source.plan, ())
+    picks = bool(collated) or any(each.fingerprint in ordered for each in found)
+    cut = (
+        partitions.partitioned(source, picks or any(each.fingerprint in ordered for each in by_spark))
+        if by_spark
+        else None
+    )
+    rows, order = cut[:2] if cut else positions.positioned(source) if picks else (source, ())
 
     grouped: dict[Expr, Column] = {}
     computed: dict[bytes, Expr] = {}
@@ -150,16 +157,48 @@ def aggregate(step: Translation) -> p.Plan:
     calls: dict[AggregateCall, Column] = {}
 
     def column(call: AggregateCall, follows_order: bool) -> Column:
-        call = _in_order(call, order) if follows_order else call
+        _check(call := _in_order(call, order) if follows_order else call)
         return calls.setdefault(call, Column(len(grouped) + len(calls), call.type))
 
     for fingerprint, text in collated.items():  # A group shows the spelling of its first row.
         computed[fingerprint] = column(AggregateCall(Call("First", (text,), text.type)), follows_order=True)
+    refused = []
     for each in found:
-        computed[each.fingerprint] = _value(each, scope, partial(column, follows_order=each.fingerprint in ordered))
+        try:
+            computed[each.fingerprint] = _value(each, scope, partial(column, follows_order=each.fingerprint in ordered))
+        except Unsupported:
+            if each.field("isDistinct"):  # Spark's code would get the values in the order of a hash table.
+                raise
+            refused.append(each)
+    if refused:
+        return _groups(
+            keys, [each for each in found if each not in refused], ordered, source, scope, [*by_spark, *refused]
+        )
 
-    groups = Relation(p.Aggregate(rows, tuple(grouped), tuple(calls)), ())
-    groups = step.with_subqueries(groups, results, outside="AggregateExpression")
+    plain = p.Aggregate(rows, tuple(grouped), tuple(calls))
+    if not cut:
+        return plain, computed
+    plan = folds.with_folds(plain, cut._replace(keys=order), by_spark, scope)
+    added = plan.columns[len(plain.types) :]
+    return plan, computed | {each.fingerprint: value for each, value in zip(by_spark, added, strict=True)}
+
+
+def aggregate(step: Translation) -> p.Plan:
+    if (results := step.fields.results) is None:
+        raise Unsupported("part of an aggregate that stays on Spark")
+    below = step.node.children[0]
+    while not below.starts_group:
+        if not below.kind.endswith("AggregateExec"):
+            raise Unsupported(f"an aggregate with {below.name}")
+        step.absorbed.append(below)
+        below = below.children[0]
+    keys = [key.children[0] if key.kind == "Alias" else key for key in step.fields.keys]
+    found = list({each.fingerprint: each for each in find(results, "AggregateExpression")}.values())
+    source = step.with_subqueries(step.relation(below), [keys, found])
+    ordered = {call.fingerprint for call in row_order.ordered_calls(results, below)}
+    plan, computed = _groups(keys, found, ordered, source.plan, step.scope(source))
+
+    groups = step.with_subqueries(Relation(plan, ()), results, outside="AggregateExpression")
     outer = replace(step.scope(groups), computed=computed)
     return p.projected(groups.plan, map(outer.translate, results), step.node.names)
 

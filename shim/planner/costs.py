@@ -35,6 +35,8 @@ _MANY_GROUPS, _INTO_MANY_GROUPS = 100_000, 258
 _BROADCAST_BYTES = 10 << 20
 # Nanoseconds to put a row in Spark's order.
 _ORDERED = 60
+# Nanoseconds for a value to reach Spark's code for an aggregate, and those saved for a value of `percentile_approx`.
+_FOLDED, _QUANTILE = 25, 100
 _MANY_KEPT = 0.5
 
 
@@ -46,9 +48,18 @@ def _values(type_: Type) -> int:
 
 
 def _saved_by_call(call: Call) -> float:
+    if call.option("foldedColumns") is not None:  # The aggregate beneath it has the price.
+        return 0
     if call.name == BY_SPARK:
         return -_TO_A_CALL * sum(_values(part.type) for part in (call, *call.args))
     return call.properties.saves
+
+
+def _saved_by_folds(rows: Call) -> float:
+    """For a row that is listed for the aggregates that Spark's code computes."""
+    quantiles = rows.option("quantiles")
+    assert isinstance(quantiles, int)
+    return _QUANTILE * quantiles - _ORDERED - _FOLDED * sum(map(_values, rows.args[0].type.children))
 
 
 def _has_many_groups(plan: p.Aggregate) -> bool:
@@ -62,7 +73,8 @@ def _saved_per_row(plan: p.Plan, operator: str) -> float:
     match plan:
         case p.Aggregate():
             least = _INTO_MANY_GROUPS if _has_many_groups(plan) else 0
-            return max(least, _PER_ROW.get(operator, 0), _PER_ROW["HashAggregate"] * math.sqrt(len(plan.calls)))
+            saved = max(least, _PER_ROW.get(operator, 0), _PER_ROW["HashAggregate"] * math.sqrt(len(plan.calls)))
+            return saved + sum(_saved_by_folds(c.function) for c in plan.calls if c.function.name == "CollectRows")
         case p.Window():
             return _PER_ROW["Window"] * math.sqrt(max(1, len(plan.calls)))
         case p.Join() if not operator.endswith("Join") or min(map(estimated_bytes, plan.children)) < _BROADCAST_BYTES:

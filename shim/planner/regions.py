@@ -215,12 +215,13 @@ def _describe(region: _Region, context: Context, policy: Policy, verifies: bool)
 
     plan = rewrite(p.transform(native.plan, renumbered), policy)
     lines = printer.lines(plan)
+    several_files = {table for table in _numbered(plan, p.Scan) if not _is_one_file(scans[table][1])}
     asked = [(call.name, call.spark) for call in p.calls_in(plan) if call.spark]
     return plan, RegionDescription(
         root=region.root.number,
         inputs=list(inputs),
         tables=[node for node, _ in scans],
-        numbered=[table for table in sorted(_numbered(plan, p.Scan)) if not _is_one_file(scans[table][1])],
+        numbered=sorted(several_files | p.tables_by_partition(plan)),
         numbered_inputs=sorted(_numbered(plan, p.Input)),
         named=file_names.named_tables(plan),
         direct_inputs=[place for place, node in enumerate(native.inputs) if node.data.rereadable],

@@ -17,7 +17,7 @@ from stoker.planner.spark_plan import parse_value
 from stoker.rewrite.ir import codec
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.formats import Write
-from stoker.rewrite.ir.fragments import Outcome, Split
+from stoker.rewrite.ir.fragments import RANK_BITS, RANKS_PER_PARTITION, Outcome, Split
 from stoker.rewrite.ir.nodes import Unsupported
 from stoker.rewrite.ir.plans import Plan, ReadRules, ScanColumn
 from stoker.rewrite.ir.types import Type
@@ -25,24 +25,28 @@ from stoker.rewrite.stages import Read, Stage, Written, run_region
 from stoker.rewrite.stages.cluster import RowGroup, Task
 
 
-def _ranks(pieces: Sequence[m.Piece]) -> dict[str, tuple[tuple[int, int], ...]]:
+def _ranks(pieces: Sequence[m.Piece], by_partition: bool) -> dict[str, tuple[tuple[int, int], ...]]:
     """`Split.ranks` by path, from the starts of Spark's pieces in its order."""
     runs: dict[str, dict[int, int]] = {}
-    rank, last = 0, ("", 0)
-    for path, start in ((piece.path, piece.start) for piece in pieces):
-        if path != last[0] or start <= last[1]:
-            runs.setdefault(path, {}).setdefault(start, rank := rank + 1)
-        last = path, start
+    rank, last = 0, m.Piece("", 0, -1)
+    for piece in pieces:
+        begins = by_partition and piece.partition != last.partition
+        if begins or piece.path != last.path or piece.start <= last.start:
+            rank = piece.partition * RANKS_PER_PARTITION if begins else rank + 1
+            known = runs.setdefault(piece.path, {}).setdefault(piece.start, rank)
+            if by_partition and (known // RANKS_PER_PARTITION != piece.partition or rank >> 63 - RANK_BITS):
+                raise Rerun("its rows can't be numbered by Spark's partitions")
+        last = piece
     return {path: tuple(sorted(starts.items())) for path, starts in runs.items()}
 
 
-def _files(table: int, listing: m.Listing) -> list[Split]:
+def _files(table: int, listing: m.Listing, by_partition: bool) -> list[Split]:
     """Largest first, which is about the order in which Spark reads them."""
     files = []
     for partition in listing.partitions:
         values = tuple(map(parse_value, partition.values))
         files += [Split(file.path, file.size, 0, file.size, values, table) for file in partition.files if file.size]
-    ranks = _ranks(listing.pieces)
+    ranks = _ranks(listing.pieces, by_partition)
     ranked = (replace(file, ranks=ranks[file.path]) if file.path in ranks else file for file in files)
     return sorted(ranked, key=lambda file: -file.size)
 
@@ -144,8 +148,9 @@ class Run:
     def _direct(self, request: m.Start) -> None:
         try:
             context = Context(request.session, self._sources)
-            tables = {table: _files(table, listing) for table, listing in enumerate(request.tables)}
-            plan = _with_direct_inputs(codec.loads(request.plan, Plan), request.inputs, len(tables))
+            plan = _with_direct_inputs(codec.loads(request.plan, Plan), request.inputs, len(request.tables))
+            cut = p.tables_by_partition(plan)
+            tables = {table: _files(table, listing, table in cut) for table, listing in enumerate(request.tables)}
             tables |= {len(request.tables) + source.input: _pieces(source) for source in request.inputs}
             policy = replace(context.policy(request.cores, request.executors), spreads=request.spreads)
             write = replace(codec.loads(request.write, Write), folder=request.folder) if request.write else None

@@ -111,8 +111,8 @@ def local_table(step: Translation) -> p.Plan:
         raise Unsupported("a local table of more than 2,000 values")
     types = step.node.types
     rows = tuple(tuple(map(Literal, map(parse_value, row), types)) for row in step.fields.rows)
-    return p.Values(types, rows, step.node.names)
+    return p.Values(types, rows, step.node.names, step.fields.slices)
 
 
 def number_range(step: Translation) -> p.Plan:
-    return p.Range(*step.fields.range)
+    return p.Range(*step.fields.range, step.fields.slices)

@@ -49,7 +49,11 @@ def test_very_long_value_is_rerun(spark):
     compare(spark, "SELECT approx_count_distinct(repeat('x', int(id) * 9000)) FROM range(3)", where="rerun")
 
 
-@pytest.mark.parametrize("call", ["(array(id))", "(id) OVER (ORDER BY id)"])
-def test_stays_on_spark(spark, call):
-    report = compare(spark, f"SELECT approx_count_distinct{call} FROM range(50) WHERE id % 2 = 0", where="mixed")
-    assert any("Aggregate" in name or "Window" in name for name in report.spark_operators)
+def test_nested_values_go_to_sparks_code(spark):
+    report = compare(spark, "SELECT approx_count_distinct(array(id)) FROM range(50) WHERE id % 2 = 0")
+    assert report.spark_expressions == ["approx_count_distinct"]
+
+
+def test_a_running_count_stays_on_spark(spark):
+    query = "SELECT approx_count_distinct(id) OVER (ORDER BY id) FROM range(50) WHERE id % 2 = 0"
+    assert "Window" in compare(spark, query, where="mixed").spark_operators

@@ -67,7 +67,7 @@ def test_picks_among_rows_that_spark_feeds(spark):
 
 
 def test_spark_picks_among_a_regions_rows_in_its_own_order(spark):
-    query = "SELECT t.g, first(u.id), last(t.id), percentile_approx(1, 0.5) FROM t JOIN u USING (k) GROUP BY t.g"
+    query = "SELECT t.g, first(u.id), last(t.id), collect_set(1) FROM t JOIN u USING (k) GROUP BY t.g"
     assert "BroadcastHashJoin" in compare(spark, query, "mixed", variants=BOTH).native_operators
 
 

@@ -293,7 +293,7 @@ def test_spark_can_group_by_what_a_region_has_held(spark):
     keys = "array(nothing, NULL, nothing) AS a"
     held = f"SELECT /*+ COALESCE(1) */ {keys} FROM made"
     own = f"SELECT {keys} FROM (SELECT /*+ COALESCE(1) */ * FROM made)"
-    query = f"SELECT count_min_sketch(1, 0.5D, 0.5D, 1) IS NULL, count(*) FROM ({held} UNION ALL {own}) GROUP BY a"
+    query = f"SELECT collect_set(1), count(*) FROM ({held} UNION ALL {own}) GROUP BY a"
     compare(spark, query, "mixed")
 
 

@@ -90,6 +90,12 @@ def collect_list(call: Call, over: Over, value: str, place: str | None = None) -
     return _listed(call, over, value, place)
 
 
+@aggregate("CollectRows")
+def collect_rows(call: Call, over: Over, row: str, place: str) -> str:
+    """Stoker's own step in an aggregate by Spark's code."""
+    return f"coalesce({over('list', by_place(row, None if isinstance(call.args[1], Literal) else place))}, [])"
+
+
 @aggregate("CollectSet", ignoreNulls=ANY)
 def collect_set(call: Call, over: Over, value: str) -> str:
     """Only where the result is sorted or counted at once. Nested floats, NaN and -0.0 may be left to Spark."""

@@ -40,9 +40,16 @@ def _integer(target: Type, drops_fraction: bool) -> str:
     return f"CASE WHEN {plain} THEN TRY_CAST(input AS {name}) WHEN {padded} THEN TRY_CAST({whole} AS {name}) END"
 
 
-def _float(target: Type) -> str:
+def _float(call: Call) -> str:
+    """`describe` tries all text as a number, so a first letter that begins neither "inf" nor "nan" settles it early."""
     number = matches(rf"{_NUMBER}(?:[eE][+-]?\d+)?")
-    return f"CASE WHEN {number} THEN TRY_CAST(input AS {sql.type_name(target)}) END"
+    plain = f"CASE WHEN {number} THEN TRY_CAST(input AS {sql.type_name(call.type)}) END"
+    hopeless = f"{matches(_NO_DIGITS)} AND NOT regexp_matches(input, '(?i)inf|nan')"
+    parsed = or_spark(call, plain, unless_invalid(call, hopeless))
+    if call.mode == "ANSI":
+        return parsed
+    may_be_number = f"ascii(input) < {ord('A')} OR (ascii(input) | 32) IN ({ord('i')}, {ord('n')})"
+    return f"CASE WHEN {may_be_number} THEN {parsed} END"
 
 
 def _decimal(target: Type) -> str:
@@ -71,8 +78,8 @@ def parse(call: Call, text: str) -> str | None:
         body = _integer(target, drops_fraction=call.mode == "LEGACY") if target.is_integral else _boolean()
         return let(or_fail(call, body, "input", "a string is not valid for its cast"), input=text)
     if target.is_floating:
-        body, hopeless = _float(target), f"{hopeless} AND NOT regexp_matches(input, '(?i)inf|nan')"
-    elif target.is_decimal:
+        return let(_float(call), input=text)
+    if target.is_decimal:
         body = _decimal(target)
     elif target.kind == "date":
         body = f"CASE WHEN {matches(_ISO_DATE + '(?:[ T].*)?')} THEN TRY_CAST(input[:10] AS DATE) END"

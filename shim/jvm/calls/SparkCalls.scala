@@ -9,8 +9,8 @@ import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types.{DataType, ObjectType}
 import org.apache.spark.util.{AccumulatorV2, Utils}
 
-/** An expression that Spark's own code evaluates for a region, over a row of `parameters`. */
-case class SparkCall(expression: Expression, parameters: List[DataType])
+/** An expression that Spark's own code evaluates for a region, over a row of `parameters`. An aggregate has the `step` of a `Fold`. */
+case class SparkCall(expression: Expression, parameters: List[DataType], step: Option[String])
 
 object SparkCall {
 
@@ -22,7 +22,7 @@ object SparkCall {
       if (places.containsKey(e)) BoundReference(places.get(e), e.dataType, e.nullable) else e.mapChildren(bound)
     val types = order.holes.map(hole => hole.place -> numbered(hole.expression).dataType).toMap
     val value = if (order.collated) collationKey(BoundReference(0, types(0), nullable = true)) else bound(numbered(order.expression))
-    SparkCall(if (value.isInstanceOf[Generator]) GeneratedRows(value) else value, List.tabulate(types.size)(types))
+    SparkCall(if (value.isInstanceOf[Generator]) GeneratedRows(value) else value, List.tabulate(types.size)(types), order.step)
   }
 
   /** Spark 3.5 lacks the class. */
@@ -33,7 +33,7 @@ object SparkCall {
   def objection(e: Expression): Option[String] = e match {
     case _: JsonTuple => None
     case _ if e.getClass.getName == PlanExport.Catalyst + "expressions.ResolvedCollation" => None // It only names a type.
-    case _: Unevaluable | _: PlanExpression[_] | _: AggregateFunction | _: Generator => Some("has no value of its own in a row")
+    case _: Unevaluable | _: PlanExpression[_] | _: Generator if !e.isInstanceOf[AggregateFunction] => Some("has no value of its own in a row")
     case Literal(value, _: ObjectType) => ofUsersCode(value, Nil)
     case _: UserDefinedExpression => ofUsersCode(e, e.children)
     // Without a schema it derives one from the operator's input, in which a filter below may have ruled out NULL.

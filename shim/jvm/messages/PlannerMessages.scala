@@ -24,7 +24,7 @@ case class PlanRequest(nodes: Seq[PlanNode], session: SessionFacts, sources: Opt
 
 case class Hole(expression: Int, place: Int) extends Message
 
-case class CallOrder(key: Long, expression: Int, holes: Seq[Hole], collated: Boolean) extends Message
+case class CallOrder(key: Long, expression: Int, holes: Seq[Hole], collated: Boolean, step: Option[String]) extends Message
 
 case class RegionDescription(
     root: Int,
@@ -60,7 +60,7 @@ case class FillOrder(fragment: String, files: Seq[String]) extends Message
 
 case class ListedPartition(values: JsonNode, files: Seq[FileSize]) extends Message
 
-case class Piece(path: String, start: Long) extends Message
+case class Piece(path: String, start: Long, partition: Int) extends Message
 
 case class Listing(partitions: Seq[ListedPartition], pieces: Seq[Piece]) extends Message
 

@@ -81,8 +81,9 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
     case (scan: FileSourceScanExec, _) => Json.obj("filters" -> parts.field(scan.partitionFilters.filter(Tables.needsSubquery)))
     case (scan: LocalTableScanExec, _) =>
       val few = scan.rows.size.toLong * scan.output.size <= MaxLocalValues
-      Json.obj("rows" -> Some(scan.rows).filter(_ => few).map(_.map(Values.ofRow(_, scan.output.map(_.dataType)))))
-    case (range: RangeExec, _) => Json.obj("range" -> Seq(range.start, range.end, range.step))
+      val rows = Some(scan.rows).filter(_ => few).map(_.map(Values.ofRow(_, scan.output.map(_.dataType))))
+      Json.obj("rows" -> rows, "slices" -> scan.rows.size.min(scan.session.leafNodeDefaultParallelism))
+    case (range: RangeExec, _) => Json.obj("range" -> Seq(range.start, range.end, range.step), "slices" -> range.numSlices)
     // Spark plans one aggregate as up to four operators. The first of them stands for the logical whole.
     case (_: BaseAggregateExec, Some(whole: Aggregate)) =>
       Json.obj("keys" -> parts.field(whole.groupingExpressions), "results" -> parts.field(whole.aggregateExpressions))

@@ -119,7 +119,9 @@ object Tables {
   /** The path and the start of each piece that Spark would cut the files into, in the order in which it reads them. */
   def pieces(scan: FileSourceScanExec): Seq[Piece] = {
     val plain = scan.copy(partitionFilters = staticFilters(scan), dataFilters = scan.dataFilters.filterNot(needsSubquery))
-    plain.inputRDD.asInstanceOf[FileScanRDD].filePartitions.flatMap(_.files).map(piece => Piece(located(piece.toPath), piece.start))
+    plain.inputRDD.asInstanceOf[FileScanRDD].filePartitions.flatMap { partition =>
+      partition.files.map(piece => Piece(located(piece.toPath), piece.start, partition.index))
+    }
   }
 
   /** The pieces in each of Spark's own partitions. */

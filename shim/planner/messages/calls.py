@@ -82,12 +82,16 @@ class Hole:
 
 @dataclass(frozen=True)
 class CallOrder:
-    """An expression that tasks will ask Spark's code for, by its `key`. If it is `collated`, its collation key."""
+    """An expression that tasks will ask Spark's code for, by its `key`. If it is `collated`, its collation key.
+
+    An aggregate has the `step` that is asked of it.
+    """
 
     key: int
     expression: int
     holes: list[Hole]
     collated: bool = False
+    step: str | None = None
 
 
 @dataclass(frozen=True)
@@ -175,6 +179,7 @@ class ListedPartition:
 class Piece:
     path: str
     start: int
+    partition: int
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,7 @@ class Fields(msgspec.Struct, frozen=True, rename="camel"):
     order_spec: list[SparkExpression] = []
     rows: list[list[Any]] | None = None
     range: tuple[int, int, int] = (0, 0, 1)
+    slices: int = 1
     num_partitions: int = 0
     name: str = ""
 

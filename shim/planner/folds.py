@@ -1,0 +1,129 @@
+"""The aggregates that the engine lacks. It lists each group's arguments in Spark's order, and Spark's code folds them.
+
+Spark makes a buffer of a group's rows in each of its partitions, and merges the buffers in the partitions' order. An
+approximate percentile or a sketch depends on all of that, so the same steps are taken here.
+"""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from stoker.planner.expressions import Scope
+from stoker.planner.messages.plans import SparkExpression
+from stoker.rewrite import partial, partitions, positions
+from stoker.rewrite.analysis.estimates import distinct_values, estimate, width
+from stoker.rewrite.ir import plans as p
+from stoker.rewrite.ir.expressions import AggregateCall, Call, Column, Expr, Lambda, Literal, Variable
+from stoker.rewrite.ir.nodes import Unsupported
+from stoker.rewrite.ir.types import BINARY, STRING, Type
+from stoker.rewrite.policy import MIB
+
+# The engine holds a list whole, and one thread folds it.
+_MOST_LIST_BYTES = 256 * MIB
+
+
+def _struct(values: Sequence[Expr]) -> Call:
+    names = tuple(f"f{index}" for index in range(len(values)))
+    args = tuple(arg for name, value in zip(names, values, strict=True) for arg in (Literal(name, STRING), value))
+    return Call("CreateNamedStruct", args, Type("struct", children=tuple(value.type for value in values), names=names))
+
+
+@dataclass(frozen=True)
+class _Listed:
+    """A list of structs of `values`, for each group. So many approximate `quantiles` are made of it."""
+
+    values: tuple[Expr, ...]
+    place: Expr
+    quantiles: int = 0
+
+    @property
+    def call(self) -> AggregateCall:
+        row, options = _struct(self.values), (("quantiles", self.quantiles),)
+        return AggregateCall(Call("CollectRows", (row, self.place), Type("array", children=(row.type,)), options))
+
+    def only(self, column: Column, values: Sequence[Expr]) -> Expr:
+        """That list, which is in the `column`, with just these of its values."""
+        if tuple(values) == self.values:
+            return column
+        row = Variable(0, column.type.children[0])
+        places = [self.values.index(value) for value in values]
+        fewer = _struct([Call("GetStructField", (row,), self.values[i].type, (("ordinal", i),)) for i in places])
+        return Call("ArrayTransform", (column, Lambda((row,), fewer)), Type("array", children=(fewer.type,)))
+
+
+class _Fold:
+    def __init__(self, source: SparkExpression, scope: Scope) -> None:
+        function, *condition = source.children
+        self._source, self._scope = replace(source, title=function.title, objection=None), scope
+        self.is_quantile = function.kind == "ApproximatePercentile" and not condition
+        self._natives: dict[SparkExpression, Expr] = {}
+        for part in condition or function.children:  # Spark computes no argument for a row that the filter excludes.
+            with suppress(Unsupported):
+                varies = any(leaf.kind == "AttributeReference" for leaf in part.walk())
+                if varies and not (value := scope.translate(part)).uses_spark:
+                    self._natives[part] = value
+        self.arguments = self._order(self._source).args
+
+    def _argument(self, part: SparkExpression) -> Expr | None:
+        is_column = part.kind in ("AttributeReference", "ScalarSubquery")
+        return self._scope.translate(part) if is_column else self._natives.get(part)
+
+    def _order(self, root: SparkExpression) -> Call:
+        return self._scope.orders.whole(root, self._argument, refused=True)
+
+    def step(self, step: str, rows: Expr) -> Call:
+        """The call of one of the steps in `Fold.scala`, on a list of its rows."""
+        call = self._order(replace(self._source, fields={"step": step, "rows": str(rows.type)}))
+        assert call.spark
+        orders, key = self._scope.orders.by_key, call.spark.key
+        orders[key] = replace(orders[key], step=step)
+        options = (("foldedColumns", 1 if step == "final" else len(self.arguments)),)
+        type_ = BINARY if step == "partial" else call.type
+        return replace(call, args=(rows,), type=type_, options=options, spark=replace(call.spark, holes=(0,)))
+
+
+def _listed(folds: list[_Fold], wanted: list[tuple[Expr, ...]], place: Expr) -> _Listed:
+    """All the folds share one list, since most of its cost is in its order."""
+    values = tuple(dict.fromkeys(value for own in wanted for value in own))
+    return _Listed(values, place, sum(fold.is_quantile for fold in folds))
+
+
+def _by_group(plain: p.Aggregate, folds: list[_Fold], partition: Expr, place: Expr) -> p.Plan:
+    """One list for each group."""
+    wanted = [(*fold.arguments, *[partition] * (partition != partitions.ONLY or not fold.arguments)) for fold in folds]
+    listed = _listed(folds, wanted, place)
+    counts = (distinct_values(plain.child, key) for key in plain.keys)
+    rows = estimate(plain.child).rows / math.prod(filter(math.isfinite, counts))
+    if rows * width(listed.call.type.children[0]) > _MOST_LIST_BYTES:
+        raise Unsupported("an aggregate that the engine lacks, of groups that may be too large to hold")
+    groups = replace(plain, calls=(*plain.calls, listed.call))
+    values = (fold.step("whole", listed.only(groups.columns[-1], own)) for fold, own in zip(folds, wanted, strict=True))
+    return p.Project(groups, (*groups.columns[:-1], *values))
+
+
+def _by_partition(plain: p.Aggregate, folds: list[_Fold], partition: Expr, place: Expr) -> p.Plan:
+    """One list for each group in each of Spark's partitions. The other aggregates take two steps as well."""
+    wanted = [fold.arguments or (partitions.ONLY,) for fold in folds]
+    listed = _listed(folds, wanted, place)
+    parts = p.Aggregate(plain.child, (*plain.keys, partition), (*partial.partial_calls(plain), listed.call))
+    *others, rows = parts.columns
+    partition = others.pop(len(plain.keys))
+    made = [fold.step("partial", listed.only(rows, own)) for fold, own in zip(folds, wanted, strict=True)]
+    partials = p.Project(parts, (*others, *made, partition))
+
+    buffers = _Listed(partials.columns[len(others) : -1], partials.columns[-1])
+    merge = partial.merged(plain, partials)
+    groups = partial.finished(replace(merge, calls=(*merge.calls, buffers.call)), (*plain.calls, buffers.call))
+    lists = (buffers.only(groups.columns[-1], [own]) for own in buffers.values)
+    values = (fold.step("final", own) for fold, own in zip(folds, lists, strict=True))
+    return p.Project(groups, (*groups.columns[:-1], *values))
+
+
+def with_folds(
+    plain: p.Aggregate, rows: partitions.Partitioned, sources: Sequence[SparkExpression], scope: Scope
+) -> p.Plan:
+    """The columns of the engine's aggregate over these rows, and then one for each of Spark's aggregate expressions."""
+    folds, place = [_Fold(source, scope) for source in sources], positions.place(rows.keys)
+    splits = partial.is_mergeable(plain) and not partial.distinct_inputs(plain) and rows.partition != partitions.ONLY
+    return (_by_partition if splits else _by_group)(plain, folds, rows.partition, place)
