@@ -41,6 +41,12 @@ class ArrowEncoder(types: Seq[DataType]) {
     columns.count += batch.numRows
   }
 
+  /** Makes a block of the message for a batch of these types. It can be sent to a task. */
+  def framing: Array[Byte] => Array[Byte] = {
+    val start = schema
+    message => Array.concat(start, message, EndOfStream)
+  }
+
   private def blocks[T](parts: Iterator[T])(add: T => Unit): Iterator[Array[Byte]] =
     Iterator.continually(parts).takeWhile(_.hasNext).map { _ =>
       columns.clear()

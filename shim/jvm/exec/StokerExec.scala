@@ -58,7 +58,7 @@ case class StokerExec(
   /** An input that passes through a shuffle. If the planner asks for it, a last column numbers its rows. */
   def input(number: Int): SparkReader = {
     val child = children(number)
-    if (!region.description.numberedInputs.contains(number)) Readers.of(child)
+    if (!region.description.numberedInputs.contains(number)) Readers.ofOperator(child)
     else SparkReader(StokerExec.numbered(child.execute()), columnar = false, child.output.map(_.dataType).toList :+ LongType)
   }
 

@@ -47,7 +47,7 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
       startsGroup = link.isDefined,
       broadcast = plan.isInstanceOf[BroadcastQueryStageExec],
       chance = Chance.of(plan),
-      estimatedBytes = statistics.map(_.sizeInBytes.min(Long.MaxValue).toLong),
+      estimatedBytes = DriverTables.arrowBytes(plan).orElse(statistics.map(_.sizeInBytes.min(Long.MaxValue).toLong)),
       setFields = wanted.toList.flatMap(ExpressionExport.setFields),
       fields = wanted.fold[JsonNode](Json.obj())(fieldsOf(_, link)),
       table = wanted.collect { case scan: FileSourceScanExec =>
@@ -57,7 +57,7 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
         Writes.describe(command, plan, scans.toList.flatMap(_.relation.location.rootPaths))
       },
       rereadable = !staged && Readers.isRereadable(plan),
-      columnar = !staged && plan.children.isEmpty && plan.supportsColumnar,
+      columnar = !staged && plan.children.isEmpty && (plan.supportsColumnar || DriverTables.isScan(plan)),
       cached = !staged && Caches.isArrow(plan),
       rows = stored.flatMap(_.rowCount).map(_.min(Long.MaxValue).toLong))
     plans += plan
@@ -110,5 +110,5 @@ object PlanExport {
   val Catalyst = "org.apache.spark.sql.catalyst."
   private val MaxSize = 500000
   private val MaxDepth = 500
-  private val MaxLocalValues = 2000
+  val MaxLocalValues = 2000
 }

@@ -44,7 +44,7 @@ object Readers {
   def isRereadable(plan: SparkPlan): Boolean = plan match {
     case _: FileSourceScanExec => true
     case v2: BatchScanExec => isOfFiles(v2.scan) || v2.supportsColumnar
-    case _ => Caches.isScan(plan)
+    case _ => Caches.isScan(plan) || DriverTables.isScan(plan)
   }
 
   def isOfFiles(scan: Scan): Boolean = scan.isInstanceOf[FileScan] || scan.getClass.getName.startsWith("org.apache.iceberg.")
@@ -56,11 +56,15 @@ object Readers {
   }
 
   /** For an operator that Spark has prepared. Where it would only turn batches into rows, the batches are taken. */
+  def ofOperator(plan: SparkPlan): SparkReader = {
+    val batches = batchesUnder(plan)
+    SparkReader(batches.fold[RDD[_]](plan.execute())(_.executeColumnar()), batches.isDefined, plan.output.map(_.dataType).toList)
+  }
+
+  /** For one that is rereadable. */
   def of(plan: SparkPlan): SparkReader = plan match {
     case StokerCacheExec(scan) => Caches.reader(scan)
-    case _ =>
-      val batches = batchesUnder(plan)
-      SparkReader(batches.fold[RDD[_]](plan.execute())(_.executeColumnar()), batches.isDefined, plan.output.map(_.dataType).toList)
+    case _ => DriverTables.reader(plan).getOrElse(ofOperator(plan))
   }
 
   private def needsShuffle(rdd: RDD[_]): Boolean =
@@ -75,6 +79,7 @@ object Readers {
       .fold(MostAssumedBytes)(_.min(Int.MaxValue).toLong)
     pieces.map {
       case FilePartition(_, files) if reader.cache.isEmpty => files.map(_.length).sum
+      case piece: DriverTables.Piece => piece.bytes
       case _: Partition => share
     }
   }
