@@ -185,7 +185,7 @@ class _Chooser:
         if not self.least_bytes:
             return None
         leaves = {*native.inputs, *(node for node in native.nodes if not node.children)}
-        if work.is_less_than(self.least_bytes, leaves, native.plan):
+        if work.is_less_than(self.least_bytes, leaves, native.plan, self.context.sources):
             return causes.TOO_SMALL
         if above.stops and row_order.streams(region.root):
             return row_order.STOPS_EARLY
@@ -250,7 +250,7 @@ def choose(nodes: Sequence[SparkNode], context: Context) -> Choice:
         return _nothing(nodes, objection)
     if (write := nodes[-1].data.write) and write.deletes_input:
         return _nothing(nodes, "the query overwrites its own input")
-    if work.is_surely_less_than(context.settings[settings.MIN_INPUT_BYTES], nodes):
+    if work.is_surely_less_than(context.settings[settings.MIN_INPUT_BYTES], nodes, context.sources):
         return _nothing(nodes, causes.TOO_SMALL)
     chooser = _Chooser(nodes, context)
     chooser.visit(nodes[-1], _Above())

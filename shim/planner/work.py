@@ -1,17 +1,28 @@
 """Whether a query is too small to offload. Rows that its joins and explodes make count as input."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import cache
 
+import pyarrow as pa
+
+from stoker.native.failures import Rerun
+from stoker.native.io.footers import read_footer
+from stoker.native.io.sources import Sources
+from stoker.planner.messages.plans import TableFacts
+from stoker.planner.scans import PARQUET
 from stoker.planner.spark_plan import SparkNode
 from stoker.rewrite.analysis.estimates import distinct_values, estimate
 from stoker.rewrite.analysis.lineage import origins
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import Call, Column, Expr, Literal, walk
+from stoker.rewrite.ir.fragments import Split
 
-# A million rows that are made take Spark about as long as reading 4 MiB.
+# A million rows, made or well compressed, take Spark about as long as reading 4 MiB.
 _BYTES_PER_ROW = 4
+# Files that are smaller than the least by more than this are not asked for their number of rows.
+_MOST_COMPRESSION = 8
 _MAKE_ROWS = ("CartesianProduct", "BroadcastNestedLoopJoin", "Generate", "Expand")
 _PAIRING = ("Inner", "Cross", "LeftOuter", "RightOuter", "FullOuter")
 _ELEMENTS_OF_A_SEQUENCE = 30
@@ -34,9 +45,25 @@ def _may_make_rows(node: SparkNode) -> bool:
     return left is not None and left == right
 
 
-def is_surely_less_than(least_bytes: int, nodes: Sequence[SparkNode]) -> bool:
+def _stored_rows(table: TableFacts | None, sources: Sources) -> int:
+    """Going by the largest file."""
+    if table and table.format == PARQUET and (file := table.largest):
+        with suppress(Rerun, OSError, pa.ArrowException):
+            footer = read_footer(Split(file.path, file.size, 0, file.size, table=table.number), sources)
+            return int(footer.metadata.num_rows * table.bytes / file.size)
+    return 0
+
+
+def _bytes_read(leaves: Collection[SparkNode], least_bytes: int, sources: Sources) -> int:
+    read = sum(leaf.input_bytes for leaf in leaves)
+    if not least_bytes / _MOST_COMPRESSION <= read < least_bytes:
+        return read
+    return max(read, _BYTES_PER_ROW * sum(_stored_rows(leaf.data.table, sources) for leaf in leaves))
+
+
+def is_surely_less_than(least_bytes: int, nodes: Sequence[SparkNode], sources: Sources) -> bool:
     """For a whole query, before the time is spent on translating it."""
-    read = sum(node.input_bytes for node in nodes if not node.children)
+    read = _bytes_read([node for node in nodes if not node.children], least_bytes, sources)
     return read < least_bytes and not any(map(_may_make_rows, nodes))
 
 
@@ -112,7 +139,7 @@ def _rows_made(root: p.Plan) -> float:
     return made
 
 
-def is_less_than(least_bytes: int, leaves: Iterable[SparkNode], plan: p.Plan) -> bool:
+def is_less_than(least_bytes: int, leaves: Collection[SparkNode], plan: p.Plan, sources: Sources) -> bool:
     """For a region."""
-    read = sum(leaf.input_bytes for leaf in leaves)
+    read = _bytes_read(leaves, least_bytes, sources)
     return read < least_bytes and read + _BYTES_PER_ROW * _rows_made(plan) < least_bytes

@@ -1,5 +1,7 @@
 """`minInputBytes` counts the rows that a query makes, as well as those that it reads."""
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import stoker
@@ -41,3 +43,9 @@ def test_small_input_that_stays_small(spark, source):
         report = stoker.report(spark.sql(f"SELECT sum(a.n) FROM {source}"))
     assert not report.native_operators
     assert report.causes == [TOO_SMALL]
+
+
+def test_small_file_of_many_rows(spark, tmp_path):
+    pq.write_table(pa.table({"n": [n * n % 251 for n in range(200_000)]}), tmp_path / "n.parquet", compression="none")
+    assert (tmp_path / "n.parquet").stat().st_size < 256 << 10
+    compare(spark, f"SELECT sum(n) FROM parquet.`{tmp_path}`", settings=LEAST)
