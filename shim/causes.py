@@ -10,6 +10,7 @@ from stoker.settings import MIN_INPUT_BYTES
 
 TOO_SMALL = f"its input is below {MIN_INPUT_BYTES.key}"
 DOES_NOT_PAY = "converting its rows would cost more than it saves"
+BATCHES_SHOW = "a Python function above it can see the partitions and batches of Spark's scan"
 BENEATH_CHANCE = "above it depends on Spark's partitions and row order"
 # These are causes only where there is no other. The work beside a Spark operator is often too little by itself.
 _LAST_RESORTS = (TOO_SMALL, DOES_NOT_PAY, "a subquery that is not wholly native")
@@ -18,6 +19,7 @@ _NEVER = ("its input comes from Spark", "it has already run", BENEATH_CHANCE)
 _REMEDIES = {
     TOO_SMALL: "Nothing needs to change: Spark is as fast on so little. Lower that setting to offload it anyway.",
     DOES_NOT_PAY: "Select fewer columns, or filter or aggregate before the rows leave the query.",
+    BATCHES_SHOW: "Nothing needs to change: Spark's scan feeds Python as fast as a native one would.",
     "Spark stops reading": "Nothing needs to change: Spark reads only the rows that it returns.",
     "the function .*, which depends on|the operator Sample": (
         "Apply it after the joins and aggregates, to their saved result, or use a hash of a key in its place."

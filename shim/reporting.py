@@ -39,7 +39,9 @@ class Operator:
             pending.extend(reversed(operator.children))
 
     def lines(self, causes: Collection[str]) -> Iterator[str]:
-        if self.replaces:
+        if self.name in self.replaces:
+            yield f"{self.name}, in step with the regions" + f": {', '.join(self.expressions)}" * bool(self.expressions)
+        elif self.replaces:
             yield "Native region" + "".join(f", rerun on Spark: {reason}" for reason in self.reruns)
             yield from (f"| {line}" for line in self.plan)
             yield from (f"* {decision}" for decision in self.decisions)

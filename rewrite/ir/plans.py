@@ -123,6 +123,7 @@ class Input(Plan):
     Spark's rows can be `numbered`, as a scan's can. A `direct` input is a scan that Spark's reader reads within the
     tasks that consume it. The others pass through a shuffle. A `columnar` one is batches in Spark, and never rows.
     A `cached` one is the columns of Stoker's cache, which need no conversion.
+    One `from_udfs` has the values of Python UDFs beside its other columns, and is `columnar` if a region gave those.
     """
 
     source: int
@@ -134,6 +135,7 @@ class Input(Plan):
     direct: bool = False
     columnar: bool = field(default=False, compare=False)
     cached: bool = False
+    from_udfs: bool = field(default=False, compare=False)
 
     def _types(self) -> Iterable[Type]:
         return (*self.schema, *[LONG] * self.numbered)

@@ -87,6 +87,18 @@ class Result:
     evaluated: Sequence[str] = ()
 
 
+@dataclass(frozen=True)
+class Groups:
+    """A result in which rows with equal `keys` follow one another in one partition. Its plan ends in their sort.
+
+    With `partitions`, each is sorted throughout. There are at least so many, and they line up with those of another
+    result that asks for the same.
+    """
+
+    keys: tuple[int, ...]
+    partitions: int | None = None
+
+
 class Cluster(Protocol):
     def run(self, stages: Sequence[Stage]) -> Sequence[Written]:
         """Runs stages that do not depend on each other. Raises if any task fails."""

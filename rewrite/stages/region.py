@@ -11,13 +11,15 @@ from stoker.rewrite.ir.fragments import KeyRange, Sink, Split
 from stoker.rewrite.policy import Policy
 from stoker.rewrite.rules.reduce_by_semi_joins import without_single_uses
 from stoker.rewrite.stages import aggregates, clustered, folds, joins, packing, skipping, sorts, windows
-from stoker.rewrite.stages.cluster import Cluster, Read, Result, Stage, Written
+from stoker.rewrite.stages.cluster import Cluster, Groups, Read, Result, Stage, Written
 from stoker.rewrite.stages.flows import Flow, Pipe, Stored, Table, each, flow_bytes, is_one_task
 from stoker.rewrite.stages.inexact import inexact_columns
-from stoker.rewrite.stages.launcher import Launcher
+from stoker.rewrite.stages.launcher import MAX_PARTITIONS, Launcher
 
 _RESULT_SLICES = 64
 _MOST_HASHED = 512
+# Groups differ in size, so they are hashed finely and then packed.
+_BUCKETS_PER_CORE = 16
 
 
 def _for_one_task(root: p.Plan) -> p.Plan:
@@ -160,13 +162,28 @@ class _Region:
         committers = self.policy.cores if is_one_task(flow) and self.policy.local else 1
         return self._finish(self.launcher.stage(flow, Sink(partitions=committers, write=write)))
 
-    def _finish(self, stage: Stage) -> Result:
+    def groups(self, plan: p.Plan, groups: Groups) -> Result:
+        """Each task sorts whole groups, and deals them out in that order."""
+        launcher, cores = self.launcher, self.policy.cores
+        order = plan.child if isinstance(plan, p.Project) else plan
+        assert isinstance(order, p.Sort)
+        fine = max(launcher.partitions, min(_MOST_HASHED, _BUCKETS_PER_CORE * cores))
+        count = fine if groups.partitions is None else min(MAX_PARTITIONS, max(groups.partitions, 2 * cores))
+        flow = self.flow(order.child)
+        if not is_one_task(flow):
+            stage = launcher.stage(flow, Sink("hash", count, groups.keys))
+            flow = [launcher.source(launcher.stored(stage, launcher.run([stage])[0]), flow)]
+        flow = each(flow, lambda child: p.projected(order.with_children([child]), child.columns[: len(plan.types)]))
+        stage = launcher.stage(flow, Sink("hash", count, groups.keys, final=True))
+        return self._finish(stage, packed=groups.partitions is None)
+
+    def _finish(self, stage: Stage, packed: bool = True) -> Result:
         launcher = self.launcher
         (written,) = launcher.run([stage])
         launcher.work["numOutputRows"] = written.rows
-        return Result(
-            written.stage, self._partitions(written), launcher.notes, launcher.work, sorted(launcher.evaluated)
-        )
+        apart = ([written.read(partitions=range(index, index + 1))] for index in range(stage.partitions))
+        partitions = self._partitions(written) if packed else list(apart)
+        return Result(written.stage, partitions, launcher.notes, launcher.work, sorted(launcher.evaluated))
 
     def _partitions(self, written: Written) -> list[list[Read]]:
         if len(written.partition_bytes) == 1:
@@ -184,10 +201,17 @@ def _regroups(plan: p.Plan) -> bool:
 
 
 def run_region(
-    plan: p.Plan, tables: Mapping[int, Sequence[Split]], cluster: Cluster, policy: Policy, write: Write | None = None
+    plan: p.Plan,
+    tables: Mapping[int, Sequence[Split]],
+    cluster: Cluster,
+    policy: Policy,
+    write: Write | None = None,
+    groups: Groups | None = None,
 ) -> Result:
     """`tables` has the files for each `Scan.source`."""
     policy = replace(policy, asks_spark=any(map(p.uses_spark, p.walk(plan))))
     region = _Region(plan, tables, Launcher(cluster, policy))
     plan = _for_one_task(plan) if region.one_task else plan
+    if groups:
+        return region.groups(plan, groups)
     return region.result(plan) if write is None else region.files(plan, write)

@@ -14,6 +14,8 @@ _TO_NATIVE = 41
 _FROM_BATCHES = 6
 _TO_SPARK = 33
 _TO_A_CALL = 45
+# And past Python UDFs, from a region or from Spark's rows. Each row is then spared the queue in Spark's operator.
+_PAST_UDFS, _ROWS_PAST_UDFS, _QUEUED = 8, 23, 150
 # Nanoseconds saved for a value scanned, and for a byte of text parsed.
 _SCANNED = 8
 _TEXT_BYTE = 10
@@ -105,6 +107,8 @@ class Offer:
                 return _SCANNED * volume(node) + (_TEXT_BYTE * node.bytes if node.text else 0)
             if isinstance(node, p.Input) and node.cached:
                 return _SCANNED * volume(node)
+            if isinstance(node, p.Input) and node.from_udfs:
+                return _QUEUED * rows(node) - (_PAST_UDFS if node.columnar else _ROWS_PAST_UDFS) * volume(node)
             if isinstance(node, p.Input):
                 return -(_FROM_BATCHES if node.direct and node.columnar else _TO_NATIVE) * volume(node)
             calls = (part for expr in p.expressions(node) for part in walk(expr) if isinstance(part, Call))

@@ -6,9 +6,20 @@ from functools import partial
 
 from stoker import causes, settings
 from stoker.native.duckdb import query
-from stoker.planner import costs, fields, file_names, fills, float_sums, row_order, verification, work, writes
+from stoker.planner import (
+    costs,
+    fields,
+    file_names,
+    fills,
+    float_sums,
+    python_operators,
+    row_order,
+    verification,
+    work,
+    writes,
+)
 from stoker.planner.context import Context
-from stoker.planner.messages.calls import Choice, Reason, RegionDescription
+from stoker.planner.messages.calls import Choice, Grouping, PythonInput, Reason, RegionDescription
 from stoker.planner.messages.plans import TableFacts
 from stoker.planner.operators import TRANSLATORS
 from stoker.planner.set_order import SetOrder
@@ -17,7 +28,7 @@ from stoker.planner.translation import Native, Translation
 from stoker.rewrite import positions
 from stoker.rewrite.ir import codec, printer
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import BY_SPARK
+from stoker.rewrite.ir.expressions import BY_SPARK, SortKey
 from stoker.rewrite.ir.formats import Write
 from stoker.rewrite.ir.nodes import Unsupported
 from stoker.rewrite.policy import Policy
@@ -78,26 +89,32 @@ class _Region:
     spreads: bool = True
     keeps_ordering: bool = False
     fills: bool = False
+    groups: Grouping | None = None
 
 
 @dataclass(frozen=True)
 class _Above:
     """What Spark's operators do with the rows: `stops` reading early, `picks` among ties, or only `writes` files.
 
-    A pick may be `reused` by other actions, unless it is only the limit of `show` or `take`.
+    A pick may be `reused` by other actions, unless it is only the limit of `show` or `take`. Python UDFs may
+    take the rows `in_blocks`, and may be of a kind that `sees_batches`.
     """
 
     stops: bool = False
     picks: bool = False
     reused: bool = False
     writes: bool = False
+    in_blocks: bool = False
+    sees_batches: bool = False
 
     def and_then(self, node: SparkNode) -> "_Above":
         return _Above(
             node.name in _STOP_EARLY or (self.stops and not node.name.endswith(_READS_EVERYTHING)),
-            self.picks or row_order.picks(node),
+            self.picks or row_order.picks(node) or python_operators.is_grouped(node),
             self.reused or (node.name != _AT_THE_END and row_order.picks(node)),
             node.kind == writes.COMMAND or (self.writes and node.name in _BEFORE_A_WRITE),
+            in_blocks=self.in_blocks and python_operators.passes_arrow(node),
+            sees_batches=python_operators.sees_batches(node) or (self.sees_batches and python_operators.hands_on(node)),
         )
 
 
@@ -132,11 +149,14 @@ class _Chooser:
 
     def visit(self, node: SparkNode, above: _Above) -> None:
         region = self._write(node) if node.kind == writes.COMMAND else self._region(node, above)
-        if region:
-            self.regions.append(region)
-            numbered = _numbered(region.native.plan, p.Input)
-            for child in region.native.inputs:
-                self.visit(child, _Above(picks=child.number in numbered, reused=child.number in numbered))
+        if regions := [region] if region else self._groups(node):
+            for own in regions:
+                self.regions.append(own)
+                numbered = _numbered(own.native.plan, p.Input)
+                for child in own.native.inputs:
+                    picks = child.number in numbered
+                    in_blocks = not picks and python_operators.is_scalar(child)
+                    self.visit(child, _Above(picks=picks, reused=picks, in_blocks=in_blocks))
         elif node.data.chance or node.name == "Sample":
             for below in list(node.walk())[1:]:
                 self.reasons[below.number] = f"{next(iter(node.data.chance), node.name)} {causes.BENEATH_CHANCE}"
@@ -156,6 +176,28 @@ class _Chooser:
             return None
         return replace(region, native=replace(native, plan=positions.in_order(native.plan))) if in_order else region
 
+    def _groups(self, node: SparkNode) -> list[_Region]:
+        """For a Python function of groups: a region for each child, which sorts its rows as Spark would have them."""
+        if not python_operators.is_grouped(node) or any(child.number not in self.done for child in node.children):
+            return []
+        try:
+            keys = python_operators.group_keys(node)
+        except Unsupported as reason:
+            self.reasons[node.number] = str(reason)
+            return []
+        partitions = node.input_bytes // self.context.policy().task_bytes if node.children[1:] else None
+        regions = []
+        for child, places in zip(node.children, keys, strict=True):
+            native = self.done[child.number]
+            plan = p.Sort(native.plan, tuple(SortKey(native.plan.columns[place]) for place in places))
+            self._operators[plan] = "Sort"
+            regions.append(_Region(child, replace(native, plan=plan), groups=Grouping(places, partitions)))
+        # One side may pay for the other.
+        objections = {self._objection(region, _Above()) for region in regions}
+        if None not in objections or not objections <= {None, causes.TOO_SMALL, causes.DOES_NOT_PAY}:
+            return []
+        return [replace(r, native=replace(r.native, plan=positions.in_order(r.native.plan))) for r in regions]
+
     def _write(self, command: SparkNode) -> _Region | None:
         try:
             region = _Region(*writes.translate(command, self.done, self.context, self._translate))
@@ -173,8 +215,11 @@ class _Chooser:
     def _objection(self, region: _Region, above: _Above) -> str | None:
         native = region.native
         streamed = _streamed_leaves(native.plan)
-        if any(isinstance(leaf, p.Input) for leaf in streamed):
+        encoded = {node.number for node in native.inputs if region.write and python_operators.is_unsorted(node)}
+        if any(isinstance(leaf, p.Input) and leaf.source not in encoded for leaf in streamed):
             return "its input comes from Spark"
+        if above.sees_batches and python_operators.has_fixed_batches(region.root):
+            return causes.BATCHES_SHOW
         if self.set_order.shows_in(native.plan):
             return "a collected set that is not sorted or counted, since its order is Spark's own"
         buckets = {number for number, (_, table) in _tables(native).items() if table.bucketed}
@@ -192,7 +237,9 @@ class _Chooser:
         feeds_pick = above.reused and row_order.is_shuffled(region.root)
         if feeds_pick or any(node.name != _AT_THE_END and row_order.picks_after_shuffle(node) for node in native.nodes):
             return None  # Another action must not get other rows just because its columns cost more.
-        offer = costs.Offer(native.plan, self._operators, bool(region.write), region.in_order)
+        # Spark's rows would have to be shuffled for groups, and made into blocks for UDFs.
+        to_python = region.groups or (above.in_blocks and not python_operators.has_fixed_batches(region.root))
+        offer = costs.Offer(native.plan, self._operators, bool(region.write or to_python), region.in_order)
         return None if offer.pays(feeds_spark=self.top not in native.nodes) else causes.DOES_NOT_PAY
 
 
@@ -225,6 +272,12 @@ def _describe(region: _Region, context: Context, policy: Policy, verifies: bool)
         numbered_inputs=sorted(_numbered(plan, p.Input)),
         named=file_names.named_tables(plan),
         direct_inputs=[place for place, node in enumerate(native.inputs) if node.data.rereadable],
+        python_inputs=[
+            PythonInput(place, python_operators.needed_columns(node))
+            for place, node in enumerate(native.inputs)
+            if python_operators.is_python(node)
+        ],
+        groups=region.groups,
         spreads=region.spreads and not write,
         streams=not write and bool(context.settings[settings.MIN_INPUT_BYTES]) and row_order.streams(region.root),
         ordered=not write and region.keeps_ordering,

@@ -22,7 +22,7 @@ from stoker.rewrite.ir.nodes import Unsupported
 from stoker.rewrite.ir.plans import Plan, ReadRules, ScanColumn
 from stoker.rewrite.ir.types import Type
 from stoker.rewrite.stages import Read, Stage, Written, run_region
-from stoker.rewrite.stages.cluster import RowGroup, Task
+from stoker.rewrite.stages.cluster import Groups, RowGroup, Task
 
 
 def _ranks(pieces: Sequence[m.Piece], by_partition: bool) -> dict[str, tuple[tuple[int, int], ...]]:
@@ -154,8 +154,9 @@ class Run:
             tables |= {len(request.tables) + source.input: _pieces(source) for source in request.inputs}
             policy = replace(context.policy(request.cores, request.executors), spreads=request.spreads)
             write = replace(codec.loads(request.write, Write), folder=request.folder) if request.write else None
+            groups = Groups(tuple(request.groups.keys), request.groups.partitions) if request.groups else None
             with self._sources:
-                result = run_region(plan, tables, self, policy, write)
+                result = run_region(plan, tables, self, policy, write, groups)
             if context.settings[settings.FORCE_RERUN]:
                 raise Rerun(f"{settings.FORCE_RERUN.key} is set")
             partitions, metrics = list(map(_ranges, result.partitions)), [m.Metric(*own) for own in result.work.items()]

@@ -1,7 +1,7 @@
 """Spark's physical plan as a tree, and the types and values in it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ class SparkNode:
     number: int
     data: PlanNode
     children: list["SparkNode"]
+    parent: "SparkNode | None" = field(default=None, repr=False)
 
     @property
     def kind(self) -> str:
@@ -63,6 +64,8 @@ def link_nodes(exported: list[PlanNode]) -> list[SparkNode]:
     nodes: list[SparkNode] = []
     for data in exported:
         nodes.append(SparkNode(len(nodes), data, [nodes[number] for number in data.children]))
+        for child in nodes[-1].children:
+            child.parent = nodes[-1]
     return nodes
 
 

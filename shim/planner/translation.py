@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from stoker.planner import file_names
+from stoker.planner import file_names, python_operators
 from stoker.planner.context import Context
 from stoker.planner.expressions import Scope
-from stoker.planner.row_order import SORTS
+from stoker.planner.row_order import LIMITS, SORTS, STOPS_EARLY
 from stoker.planner.spark_code import SharedParts
 from stoker.planner.spark_plan import SparkNode, find
-from stoker.rewrite.analysis.estimates import width
+from stoker.rewrite.analysis.estimates import estimate, width
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import AggregateCall, Call, Expr, Literal
 from stoker.rewrite.ir.nodes import Unsupported
@@ -68,7 +68,9 @@ class Translation:
         below = self.node.children[0]
         # Spark prunes its scan by its own run of a filter's subquery. Another run might give another value.
         is_direct = below.data.rereadable and not any(find([self.fields.condition], "ScalarSubquery"))
-        if below.number not in self._done and not is_direct:
+        if self.node.name in LIMITS and python_operators.streams_from_python(below):
+            raise Unsupported(STOPS_EARLY)
+        if below.number not in self._done and not is_direct and not python_operators.is_python(below):
             raise Unsupported("its input comes from Spark")
         rows = self.child()
         if not self.node.data.chance:
@@ -82,8 +84,7 @@ class Translation:
         self.parts.append(self._done.get(node.number) or self._input(node))
         return Relation(self.parts[-1].plan, node.ids)
 
-    @staticmethod
-    def _input(node: SparkNode) -> Native:
+    def _input(self, node: SparkNode) -> Native:
         # Adaptive execution swaps whole groups for finished stages, so a region must not hold the top of one.
         # A scan is safe, since Spark puts no exchange between it and the region.
         if not (node.starts_group or node.data.rereadable) or node.data.broadcast:
@@ -91,7 +92,21 @@ class Translation:
         types = node.types
         rows = node.data.rows or min(node.input_bytes, _MOST_ASSUMED_BYTES) // max(8, sum(map(width, types)))
         plan = p.Input(node.number, types, node.names, rows, direct=node.data.rereadable, columnar=node.data.columnar)
-        return Native(replace(plan, cached=node.data.cached), inputs=(node,))
+        plan = replace(plan, cached=node.data.cached)
+        return Native(self._of_udfs(node, plan) if python_operators.is_scalar(node) else plan, inputs=(node,))
+
+    def _of_udfs(self, node: SparkNode, whole: p.Input) -> p.Plan:
+        """Only the columns that are read arrive. NULL stands for the others."""
+        places, source = python_operators.needed_columns(node), python_operators.source_of(node)
+        plan = replace(whole, schema=tuple(whole.types[i] for i in places), names=tuple(whole.names[i] for i in places))
+        plan = replace(plan, from_udfs=True)
+        if native := self._done.get(source.number):
+            size = estimate(native.plan)
+            columnar = not python_operators.has_fixed_batches(source)
+            plan = replace(plan, rows=int(size.rows), unfiltered_rows=int(size.unfiltered), columnar=columnar)
+        arrived = dict(zip(places, plan.columns, strict=True))
+        columns = (arrived.get(place, Literal(None, type_)) for place, type_ in enumerate(whole.types))
+        return p.projected(plan, columns, whole.names)
 
     def with_subqueries(self, relation: Relation, exprs: object, outside: str | None = None) -> Relation:
         """Joins in the value of each scalar subquery in these expressions."""

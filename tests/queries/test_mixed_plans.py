@@ -42,7 +42,7 @@ def test_python_and_pandas_udfs(spark):
         return spark.table("t").groupBy(length("s").alias("l")).agg(F.sum(half("i")), F.count("*")).orderBy("l")
 
     report = compare(spark, query, "mixed", ordered=True, variants=({}, FORCE_RERUN))
-    assert {"HashAggregate", "Sort"} <= set(report.native_operators)
+    assert {"HashAggregate", "Sort", "ArrowEvalPython"} <= set(report.native_operators)
 
 
 def test_other_source(spark, tmp_path):
@@ -57,8 +57,8 @@ def test_other_source(spark, tmp_path):
 
 def test_text_from_spark_that_is_not_utf8_is_rerun(spark):
     def query():
-        broken = spark.table("v").repartition(2).select(F.udf(lambda: b"\xe9", "binary")().cast("string").alias("s"))
-        return broken.groupBy("s").count().select("count")
+        broken = spark.table("v").select(F.udf(lambda: b"\xe9", "binary")().cast("string").alias("s"))
+        return broken.repartition(2).groupBy("s").count().select("count")
 
     assert compare(spark, query, "rerun").reruns == ["a string is not valid UTF-8"]
 

@@ -62,7 +62,7 @@ def test_picks_from_text_follow_sparks_pieces(spark, tmp_path, format_):
 
 def test_picks_among_rows_that_spark_feeds(spark):
     fed = spark.table("t").select("g", F.udf(lambda id_: id_, "long")("id").alias("id"))
-    report = compare(spark, lambda: fed.groupBy("g").agg(F.first("id"), F.collect_list("id")), "mixed", variants=BOTH)
+    report = compare(spark, lambda: fed.groupBy("g").agg(F.first("id"), F.collect_list("id")), variants=BOTH)
     assert "ObjectHashAggregate" in report.native_operators
 
 
@@ -103,7 +103,7 @@ def test_pick_does_not_depend_on_what_the_columns_cost(spark):
     kept = shuffled(spark).withColumn("same", F.udf(lambda other: other, "long")("other")).dropDuplicates(["g"])
     by_cost = {"spark.stoker.minInputBytes": "1", "spark.sql.adaptive.coalescePartitions.enabled": "false"}
     narrow, wide = (answer(spark, lambda c=c: kept.select(c), by_cost) for c in (["id"], ["id", "same", "text"]))
-    assert [place(narrow.report), place(wide.report)] == ["native", "mixed"]
+    assert [place(narrow.report), place(wide.report)] == ["native", "native"]
     assert sorted(row.id for row in narrow.rows) == sorted(row.id for row in wide.rows)
 
 

@@ -58,18 +58,23 @@ class ArrowEncoder(types: Seq[DataType]) {
   private def block(): Array[Byte] = {
     def within(column: ColumnBuilder): Seq[ColumnBuilder] = column.children.flatMap(child => child +: within(child))
     val all = within(columns).toVector
-    val contents = all.flatMap(_.finish())
-    val starts = contents.scanLeft(0)((start, bytes) => Math.addExact(start, bytes.size + 7 & ~7))
+    val contents = all.flatMap(_.finish()).map(bytes => ByteBuffer.wrap(bytes.array, 0, bytes.size))
+    block(columns.count, all.map(column => column.count -> column.nulls), contents)
+  }
+
+  /** From each column's length with its number of NULLs, and from buffers on the heap. */
+  def block(rows: Int, lengths: Seq[(Int, Int)], contents: Seq[ByteBuffer]): Array[Byte] = {
+    val starts = contents.scanLeft(0)((start, bytes) => Math.addExact(start, bytes.remaining + 7 & ~7))
 
     val (nodes, buffers, builder) = (new ArrayList[ArrowFieldNode], new ArrayList[ArrowBuffer], new FlatBufferBuilder(256))
-    all.foreach(column => nodes.add(new ArrowFieldNode(column.count, column.nulls)))
-    contents.zip(starts).foreach { case (bytes, start) => buffers.add(new ArrowBuffer(start, bytes.size)) }
+    lengths.foreach { case (count, nulls) => nodes.add(new ArrowFieldNode(count, nulls)) }
+    contents.zip(starts).foreach { case (bytes, start) => buffers.add(new ArrowBuffer(start, bytes.remaining)) }
     RecordBatch.startNodesVector(builder, nodes.size)
     val nodesAt = FBSerializables.writeAllStructsToVector(builder, nodes)
     RecordBatch.startBuffersVector(builder, buffers.size)
     val buffersAt = FBSerializables.writeAllStructsToVector(builder, buffers)
     RecordBatch.startRecordBatch(builder)
-    RecordBatch.addLength(builder, columns.count)
+    RecordBatch.addLength(builder, rows)
     RecordBatch.addNodes(builder, nodesAt)
     RecordBatch.addBuffers(builder, buffersAt)
     val message = MessageSerializer.serializeMessage(
@@ -78,7 +83,7 @@ class ArrowEncoder(types: Seq[DataType]) {
 
     val body = schema.length + header.length
     val whole = ByteBuffer.allocate(body + starts.last + EndOfStream.length).put(schema).put(header).array
-    contents.zip(starts).foreach { case (bytes, start) => System.arraycopy(bytes.array, 0, whole, body + start, bytes.size) }
+    contents.zip(starts).foreach { case (bytes, start) => System.arraycopy(bytes.array, bytes.position(), whole, body + start, bytes.remaining) }
     System.arraycopy(EndOfStream, 0, whole, body + starts.last, EndOfStream.length)
     whole
   }

@@ -32,7 +32,7 @@ object ArrowRows {
   }
 
   /** Holds one block's memory at a time. Its blocks have one layout, so it reads them as a single stream. */
-  private class Decoder(columns: Int) extends AutoCloseable {
+  class Decoder(columns: Int) extends AutoCloseable {
     private val allocator = ArrowUtils.rootAllocator.newChildAllocator("stoker", 0, Long.MaxValue)
     private var rest: Option[ByteBuffer] = None
     private val reader = new ArrowStreamReader(new ReadableByteChannel {

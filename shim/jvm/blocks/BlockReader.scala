@@ -40,7 +40,7 @@ private class BlockReader(read: BlockRange, shuffle: BlockShuffle, context: Task
   /** By task, then by partition, then as written. */
   def blocks: Iterator[Array[Byte]] = series.flatMap { case (task, partition) =>
     Iterator.from(0).map(Place(task, partition, _)).map(place => early.remove(place).getOrElse(await(place))).takeWhile(_.nonEmpty)
-  } ++ {
+  }.map(bytes => shuffle.shelf.fold(bytes)(_.get(bytes))) ++ {
     val surplus = arriving.take(1).toList.nonEmpty || !early.isEmpty
     early.close()
     if (surplus) throw repeated else Iterator.empty

@@ -44,12 +44,15 @@ object Block {
   }
 }
 
-class BlockShuffle(records: RDD[(Int, Block)], partitions: Int)
-  extends ShuffleDependency[Int, Block, Block](records, new HashPartitioner(partitions), BlockSerializer) {
+class BlockShuffle(records: RDD[(Int, Block)], partitions: Int, val shelf: Option[Shelf] = None)
+  extends ShuffleDependency[Int, Block, Block](BlockShuffle.carried(records, shelf), new HashPartitioner(partitions), BlockSerializer) {
   val tasks: Int = records.getNumPartitions
+  shelf.foreach(_.clearOnceGarbage(this))
 }
 
 object BlockShuffle {
+  private def carried(records: RDD[(Int, Block)], shelf: Option[Shelf]): RDD[(Int, Block)] =
+    shelf.fold(records)(own => records.map { case (partition, block) => partition -> own.put(block) })
 
   /**
    * Spark's own shuffle knows which partitions each task has left empty. Of any other nothing is assumed: tasks close

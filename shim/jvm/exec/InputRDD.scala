@@ -6,9 +6,15 @@ import org.apache.spark.sql.execution.stoker.Failures.Survivable
 import org.apache.spark.sql.vectorized.ColumnarBatch
 import org.apache.spark.util.{CollectionAccumulator, LongAccumulator}
 
+case class CountedBlock(rows: Int, bytes: Array[Byte])
+
 /** The rows of one of Spark's operators, as blocks. Its errors stay exceptions, and are counted in `errors`. */
-class InputRDD(reader: SparkReader, statuses: CollectionAccumulator[TaskStatus], errors: LongAccumulator)
-  extends RDD[(Int, Block)](reader.rdd) {
+class InputRDD(
+    items: RDD[_],
+    encode: Iterator[Any] => Iterator[Array[Byte]],
+    statuses: CollectionAccumulator[TaskStatus],
+    errors: LongAccumulator)
+  extends RDD[(Int, Block)](items) {
 
   override protected def getPartitions: Array[Partition] = firstParent[Any].partitions
 
@@ -23,11 +29,15 @@ class InputRDD(reader: SparkReader, statuses: CollectionAccumulator[TaskStatus],
       override def hasNext: Boolean = try source.hasNext catch { case error: Throwable => blame(error) }
       override def next(): Any = {
         val item = try source.next() catch { case error: Throwable => blame(error) }
-        total += (if (reader.columnar) item.asInstanceOf[ColumnarBatch].numRows else 1)
+        total += (item match {
+          case batch: ColumnarBatch => batch.numRows
+          case block: CountedBlock => block.rows
+          case _ => 1
+        })
         item
       }
     }
-    lazy val blocks = reader.blocks(counted)
+    lazy val blocks = encode(counted)
 
     Block.numbered(partition.index, 1, context, TaskStatus.report(statuses, partition.index, context)) { () =>
       try if (blocks.hasNext) {

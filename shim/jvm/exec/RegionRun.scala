@@ -19,7 +19,7 @@ import org.apache.spark.util.Utils
 case class NativeRows(blocks: RDD[Array[Byte]], inline: Option[Seq[Array[Byte]]])
 
 /** One execution of a region: runs the stages that the planner asks for, and tells it what they wrote. */
-class RegionRun(native: StokerExec, collected: Boolean = false) {
+class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boolean = false) {
   private val region = native.region
   private val spark = native.session.sparkContext
   private val id = UUID.randomUUID.toString
@@ -120,7 +120,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false) {
       Listing(Tables.files(scan, region.description.named.contains(table)), pieces)
     })
     val described = region.description.directInputs.map { input =>
-      val reader = planned(input)(Readers.of(native.children(input)))
+      val reader = planned(input)(Readers.of(native.children(input)))(_.rdd)
       directInputs(input) = new SharedReader(reader)
       DirectInput(input, Readers.sizes(reader, region.inputs(input)), reader.columnar, reader.homes)
     }
@@ -132,6 +132,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false) {
       tables = tables,
       inputs = described,
       spreads = region.description.spreads && !collected,
+      groups = region.description.groups,
       session = region.session,
       sources = server.map(_.endpoint),
       cores = spark.defaultParallelism,
@@ -162,17 +163,23 @@ class RegionRun(native: StokerExec, collected: Boolean = false) {
     NativeRows(blocks, last.inline)
   }
 
-  private def planned(input: Int)(reader: => SparkReader): SparkReader =
+  private def planned[T](input: Int)(source: => T)(rddOf: T => RDD[_]): T =
     try {
-      val made = reader
-      made.rdd.partitions
+      val made = source
+      rddOf(made).partitions
       made
     } catch { case Survivable(error) if !isCancellation(error) => throw Failures.within(error).getOrElse(inputError(input, error)) }
+
+  private def inputJob(input: Int): StageJob = native.children(input) match {
+    case python: StokerResultsExec if !region.description.numberedInputs.contains(input) =>
+      StageJob.ofBlocks(planned(input)(python.blocks)(identity))
+    case _ => StageJob.ofInput(planned(input)(native.input(input))(_.rdd), region.description.pythonInputs.exists(_.input == input))
+  }
 
   /** A reader for odd files takes a copy of Hadoop's configuration. So a stage has none until a task has asked. */
   private def launch(stage: StageOrder, forOddFiles: Boolean = false): StageJob = {
     stages(stage.id) = stage.input match {
-      case Some(input) => inputs.getOrElseUpdate(input, StageJob.ofInput(planned(input)(native.input(input))))
+      case Some(input) => inputs.getOrElseUpdate(input, inputJob(input))
       case None =>
         native.metrics("stages").add(1)
         val readers = stage.readers.collect {
@@ -180,7 +187,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false) {
           case ReaderOrder(slot, None, table, columns) if forOddFiles =>
             slot -> new SharedReader(listed(Readers.ofFiles(region.tables(table)._2, region.scans, columns)))
         }
-        StageJob.ofFragments(spark, stage, stages, sources, readers.toMap)
+        StageJob.ofFragments(spark, stage, stages, sources, readers.toMap, shelved = forPython)
     }
     stages(stage.id)
   }
@@ -195,7 +202,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false) {
     }
 
   private def inputError(input: Int, error: Throwable): Exception =
-    if (Rerun.readsWhole(region, input)) new SparksOwn(error) else new NativeFailure("one of Spark's operators failed")
+    if (Rerun.readsWhole(region, input, collected)) new SparksOwn(error) else new NativeFailure("one of Spark's operators failed")
 
   def rerun(reason: String): SparkPlan = rerun(new NativeFailure(reason))
 
@@ -220,9 +227,12 @@ class RegionRun(native: StokerExec, collected: Boolean = false) {
     case None => native.children(input).execute()
   })
 
+  /** An input that is still running may have counted some rows already, so it runs to its end. */
   private def isReadable(job: StageJob): Boolean =
-    try job.succeeded && job.byTask.fault().isEmpty
-    catch { case Survivable(error) if !isCancellation(error) => false }
+    try {
+      job.await()
+      job.byTask.fault().isEmpty
+    } catch { case Survivable(error) if !isCancellation(error) => false }
 
   /** Frees the blocks now. Otherwise Spark does so once the result is garbage. */
   def release(): Unit = {

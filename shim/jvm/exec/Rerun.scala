@@ -20,14 +20,20 @@ object Rerun {
     finally spark.setLocalProperty(StokerStrategy.Rerunning, before)
   }
 
-  /** Whether Spark too would compute every row of an input. A join or a limit may spare it a row with an error. */
-  def readsWhole(region: Region, input: Int): Boolean = {
+  /**
+   * Whether Spark too would compute every row of an input. A limit may spare it a row with an error, and so may a join.
+   * That is too rare to call a Python function twice for.
+   */
+  def readsWhole(region: Region, input: Int, collected: Boolean): Boolean = {
+    val isPython = region.description.pythonInputs.exists(_.input == input)
     val above = region.original.collect { case plan if plan.children.exists(_.exists(_ eq region.inputs(input))) => plan }
-    !above.exists(plan => plan.isInstanceOf[BaseJoinExec] || plan.isInstanceOf[LimitExec]) && above.exists {
+    val waits = above.exists {
       case sort: SortExec => sort.global
       case _: BaseAggregateExec | _: WindowExecBase | _: TakeOrderedAndProjectExec => true
       case _ => false
     }
+    !above.exists(_.isInstanceOf[LimitExec]) &&
+      (if (isPython) waits || collected || region.description.write.isDefined else waits && !above.exists(_.isInstanceOf[BaseJoinExec]))
   }
 
   /** Runs all but the last stage of a plan, which then reuses them. */
@@ -43,7 +49,7 @@ object Rerun {
     val region = native.region
     def substituted(plan: SparkPlan): SparkPlan = region.inputs.indexWhere(_ eq plan) match {
       case -1 => plan.mapChildren(substituted)
-      case input => StokerRowsExec(plan.output, () => inputRows(input))
+      case input => StokerRowsExec(native.children(input).output, () => inputRows(input))
     }
     val session = native.session
     val whole = substituted(region.original)

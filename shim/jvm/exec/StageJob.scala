@@ -23,15 +23,16 @@ object TaskStatus {
     if (context.getLocalProperty(Awaited) == statuses.id.toString) statuses.add(TaskStatus(task, Left(failure))) else throw failure
 }
 
-/** A shuffle map stage that writes blocks, submitted as a job of its own. */
+/** A shuffle map stage that writes blocks, submitted as a job of its own. If `shelved`, it uses a `Shelf` where it can. */
 class StageJob private (
     rdd: RDD[(Int, Block)],
     partitions: Int,
     statuses: CollectionAccumulator[TaskStatus],
+    shelved: Boolean,
     sparksErrors: Option[LongAccumulator] = None) {
 
   private val spark = rdd.sparkContext
-  val dependency = new BlockShuffle(rdd, partitions)
+  val dependency = new BlockShuffle(rdd, partitions, if (shelved) Shelf.open(spark) else None)
   private val tasks = dependency.tasks
   private val job = if (tasks == 0) None else {
     spark.setLocalProperty(TaskStatus.Awaited, statuses.id.toString)
@@ -40,8 +41,6 @@ class StageJob private (
   }
   private var finished: Option[Seq[TaskStatus]] = None
   private var shared: Option[Broadcast[Array[Byte]]] = None
-
-  def succeeded: Boolean = finished.isDefined
 
   private def reported: Seq[TaskStatus] = {
     val all = statuses.value.toArray(Array.empty[TaskStatus]).toVector
@@ -58,7 +57,7 @@ class StageJob private (
     val sizes = job.fold(Seq.fill(partitions)(0L))(_.value.get.fold(error => throw failed(error), _.bytesByPartitionId.toSeq))
     val latest = reported.map(status => status.task -> status).toMap
     finished = Some(Vector.tabulate(tasks)(latest))
-    StageOutput(finished.get.flatMap(_.outcome.toOption), sizes)
+    StageOutput(finished.get.flatMap(_.outcome.toOption), dependency.shelf.fold(sizes)(_.sizes(sizes)))
   }
 
   private def failed(error: Throwable): Throwable =
@@ -91,6 +90,7 @@ class StageJob private (
 
   def release(): Unit = spark.cleaner.filter(_ => !spark.isStopped).foreach { cleaner =>
     shared.foreach(_.destroy())
+    dependency.shelf.foreach(_.clear())
     cleaner.doCleanupShuffle(dependency.shuffleId, blocking = false)
   }
 }
@@ -107,10 +107,14 @@ object StageJob {
     bytes.toByteArray
   }
 
-  def ofInput(reader: SparkReader): StageJob = {
-    val (statuses, errors) = (newStatuses(reader.rdd.sparkContext), new LongAccumulator)
-    errors.register(reader.rdd.sparkContext, None, countFailedValues = true)
-    new StageJob(new InputRDD(reader, statuses, errors), 1, statuses, Some(errors))
+  def ofInput(reader: SparkReader, shelved: Boolean): StageJob = ofItems(reader.rdd, reader.blocks, shelved)
+
+  def ofBlocks(blocks: RDD[CountedBlock]): StageJob = ofItems(blocks, _.map(_.asInstanceOf[CountedBlock].bytes), shelved = true)
+
+  private def ofItems(items: RDD[_], encode: Iterator[Any] => Iterator[Array[Byte]], shelved: Boolean): StageJob = {
+    val (statuses, errors) = (newStatuses(items.sparkContext), new LongAccumulator)
+    errors.register(items.sparkContext, None, countFailedValues = true)
+    new StageJob(new InputRDD(items, encode, statuses, errors), 1, statuses, shelved, Some(errors))
   }
 
   def ofFragments(
@@ -118,7 +122,8 @@ object StageJob {
       stage: StageOrder,
       earlier: Int => StageJob,
       sources: Option[Broadcast[Array[Byte]]],
-      readers: Map[Int, SharedReader]): StageJob = {
+      readers: Map[Int, SharedReader],
+      shelved: Boolean): StageJob = {
     val slots = stage.tasks.flatMap(_.slots)
     val statuses = newStatuses(spark)
     val rdd = new FragmentRDD(
@@ -133,6 +138,6 @@ object StageJob {
       if (stage.collected) InlineBytes / stage.tasks.size else 0,
       stage.repeatable,
       statuses)
-    new StageJob(rdd, stage.partitions, statuses)
+    new StageJob(rdd, stage.partitions, statuses, shelved)
   }
 }

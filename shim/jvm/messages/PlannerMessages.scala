@@ -26,6 +26,10 @@ case class Hole(expression: Int, place: Int) extends Message
 
 case class CallOrder(key: Long, expression: Int, holes: Seq[Hole], collated: Boolean, step: Option[String]) extends Message
 
+case class PythonInput(input: Int, columns: Seq[Int]) extends Message
+
+case class Grouping(keys: Seq[Int], partitions: Option[Int]) extends Message
+
 case class RegionDescription(
     root: Int,
     inputs: Seq[Int],
@@ -34,6 +38,8 @@ case class RegionDescription(
     numberedInputs: Seq[Int],
     named: Seq[Int],
     directInputs: Seq[Int],
+    pythonInputs: Seq[PythonInput],
+    groups: Option[Grouping],
     spreads: Boolean,
     streams: Boolean,
     ordered: Boolean,
@@ -74,6 +80,7 @@ case class Start(
     tables: Seq[Listing],
     inputs: Seq[DirectInput],
     spreads: Boolean,
+    groups: Option[Grouping],
     session: SessionFacts,
     sources: Option[Endpoint],
     cores: Int,

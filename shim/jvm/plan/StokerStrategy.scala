@@ -87,7 +87,7 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
       val plan = exported.plans(node)
       val children = exported.nodes(node).children
       val writes = children.flatMap(regions.get).exists(_.write.isDefined)
-      def kept = if (children.isEmpty) plan else plan.withNewChildren(children.map(rebuilt))
+      def kept = if (children.isEmpty) plan else PythonOperators.overGroups(plan.withNewChildren(children.map(rebuilt)))
       regions.get(node).fold(if (writes) above(plan, StokerWriteExec(kept)) else kept) { region =>
         val tables = region.tables.map(n => n -> exported.plans(n).asInstanceOf[FileSourceScanExec])
         val calls = region.calls.map(order => order.key -> SparkCall.bind(order, exported.expression)).toMap
@@ -98,7 +98,7 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
         details.inputs.foreach(input => input.logicalLink.foreach(input.setTagValue(SparkPlan.LOGICAL_PLAN_TAG, _)))
         val inputs = region.inputs.map(n => if (exported.nodes(n).rereadable) direct(exported.plans(n), plan) else rebuilt(n))
         if (region.fills) above(plan, StokerFillExec(details, plan))
-        else above(plan, StokerExec(plan.output, ordering, inputs, details, (plan eq stock) || region.write.isDefined))
+        else above(plan, StokerExec(plan.output, ordering, PythonOperators.feeding(region, inputs), details, (plan eq stock) || region.write.isDefined))
       }
     }
     if (regions.isEmpty) stock

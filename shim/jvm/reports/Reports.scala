@@ -91,6 +91,7 @@ object Reports {
       case command: CommandResultExec => tree(command.commandPhysicalPlan)
       case StokerCommandExec(command, _) => tree(command)
       case DataWritingCommandExec(_, write: StokerWriteExec) => tree(write.native)
+      case _: StokerArgumentsExec | _: StokerResultsExec => tree(plan.children.head)
       case _ =>
         val cached = plan.children.collect { case StokerCacheExec(scan) if Caches.isArrow(scan) => scan }
         val below = plan.children.filterNot(child => plan.isInstanceOf[StokerFillExec] || cached.map(StokerCacheExec).contains(child))
@@ -108,7 +109,10 @@ object Reports {
               "notes" -> region.notes.map(Utils.redact(pattern, _)),
               "reruns" -> region.reruns.map(Utils.redact(pattern, _)),
               "metrics" -> native.metrics.map { case (key, metric) => key -> metric.value }))
-          case _ => node
+          case _ => PythonOperators.described(plan).fold[JsonNode](node) { case (operator, names) =>
+            val functions = names.map(Utils.redact(pattern, _))
+            node.setAll[JsonNode](Json.obj("name" -> operator, "operators" -> Seq(operator), "expressions" -> functions))
+          }
         }
     }
     Json.write(tree(query.executedPlan))

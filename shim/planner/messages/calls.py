@@ -95,6 +95,22 @@ class CallOrder:
 
 
 @dataclass(frozen=True)
+class PythonInput:
+    """An input that is one of Spark's operators for Python functions, and the places of the columns that are read."""
+
+    input: int
+    columns: list[int]
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """As `stoker.rewrite.stages.cluster.Groups` describes."""
+
+    keys: list[int]
+    partitions: int | None
+
+
+@dataclass(frozen=True)
 class RegionDescription:
     """`root`, `inputs` and `tables` are nodes. `numbered` and `numbered_inputs` are places in the last two.
     So are the tables whose files are `named` as `input_file_name` does, and the `direct_inputs`.
@@ -112,6 +128,8 @@ class RegionDescription:
     numbered_inputs: list[int]
     named: list[int]
     direct_inputs: list[int]
+    python_inputs: list[PythonInput]
+    groups: Grouping | None
     spreads: bool
     streams: bool
     ordered: bool
@@ -211,6 +229,7 @@ class Start:
     tables: list[Listing]
     inputs: list[DirectInput]
     spreads: bool
+    groups: Grouping | None
     session: SessionFacts
     sources: Endpoint | None
     cores: int

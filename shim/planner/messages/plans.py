@@ -61,6 +61,13 @@ class Fields(msgspec.Struct, frozen=True, rename="camel"):
     project_list: list[SparkExpression] | None = None
     projections: list[list[SparkExpression]] = []
     udfs: list[SparkExpression] = []
+    eval_type: int = 0
+    grouping_attributes: list[SparkExpression] = []
+    grouping_expressions: list[SparkExpression] = []
+    left_group: list[SparkExpression] = []
+    right_group: list[SparkExpression] = []
+    agg_expressions: list[SparkExpression] = []
+    result_expressions: list[SparkExpression] = []
     generator: SparkExpression | None = None
     required_child_output: list[SparkExpression] = []
     outer: bool = False

@@ -1,0 +1,56 @@
+package org.apache.spark.sql.execution.stoker
+
+import java.io.{File, IOException}
+import java.lang.ref.Cleaner
+import java.nio.charset.StandardCharsets.UTF_8
+import java.nio.file.Files
+
+import scala.util.Try
+
+import org.apache.spark.SparkContext
+import org.apache.spark.util.Utils
+
+/**
+ * In local mode, a folder in which a stage's large blocks wait as files. The shuffle carries their names, and so has
+ * next to nothing to compress. No name starts as a block does.
+ */
+class Shelf private (folder: File) extends Serializable {
+
+  /** A block that can't be written goes through the shuffle. */
+  def put(block: Block): Block =
+    if (block.bytes.length < Shelf.LeastBytes) block
+    else {
+      val name = s"${block.partition}-${block.attempt}-${block.number}"
+      try {
+        Files.write(new File(folder, name).toPath, block.bytes)
+        block.copy(bytes = name.getBytes(UTF_8))
+      } catch { case _: IOException => block }
+    }
+
+  def get(carried: Array[Byte]): Array[Byte] =
+    if (carried(0) == Shelf.StartOfBlock) carried
+    else try Files.readAllBytes(new File(folder, new String(carried, UTF_8)).toPath)
+    catch { case _: IOException => throw new NativeFailure("the shuffle lost a block") }
+
+  /** Adds the bytes that are here to those of each partition in the shuffle. */
+  def sizes(carried: Seq[Long]): Seq[Long] = {
+    val all = carried.toArray
+    Option(folder.listFiles).toList.flatten.foreach(file => all(file.getName.takeWhile(_ != '-').toInt) += file.length)
+    all.toVector
+  }
+
+  def clear(): Unit = Try(Utils.deleteRecursively(folder))
+
+  /** As Spark does with the files of a shuffle. */
+  def clearOnceGarbage(shuffle: BlockShuffle): Unit = Shelf.cleaner.register(shuffle, () => clear())
+}
+
+object Shelf {
+  private val LeastBytes = 64 << 10
+  private val StartOfBlock: Byte = -1
+  private lazy val cleaner = Cleaner.create()
+
+  def open(spark: SparkContext): Option[Shelf] = Some(spark).filter(_.isLocal && BlockShuffle.isSparks).flatMap { _ =>
+    Try(new Shelf(Worker.privateFolder(spark.env.blockManager.diskBlockManager.localDirsString.head))).toOption
+  }
+}
