@@ -15,7 +15,7 @@ EXCEPTIONS = {
 BY_SPARKS_CODE = """
     acosh aes_decrypt asinh assert_true atanh bitmap_bit_position bitmap_bucket_number bitmap_count conv date_format
     e expm1 format_number from_base32 from_csv from_xml hash hmac is_valid_utf8 is_valid_variant is_variant_null
-    jaro_winkler_similarity json_tuple log1p luhn_check make_timestamp make_valid_utf8 map_zip_with mask overlay
+    jaro_winkler_similarity json_tuple luhn_check make_timestamp make_valid_utf8 map_zip_with mask overlay
     parse_json parse_url pi pow power quote raise_error regexp_instr schema_of_csv schema_of_json schema_of_variant
     schema_of_xml sentences soundex st_asbinary st_geogfromwkb st_geomfromwkb st_setsrid str_to_map time_bucket
     timestamp_nanos to_base32 to_csv to_json to_number to_variant_object to_xml try_aes_decrypt try_parse_json
@@ -51,8 +51,8 @@ Every other type passes through filters, joins and shuffles as it is, and only S
 
 {operators}.
 
-[Files](files.md) says which scans and writes are native. Spark reads any other source, and feeds it to the region. The
-two Python operators are native only for [native UDFs](udfs.md#native-udfs).
+[Files](files.md) says which scans and writes are native. Spark reads any other source, and feeds it to the region.
+[Python UDFs](udfs.md#python-udfs) run between two regions, and [native ones](udfs.md#native-udfs) inside one.
 
 ## Functions that Spark's code computes
 

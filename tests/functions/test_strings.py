@@ -103,6 +103,11 @@ def every_letter():
     return pa.table({"s": [" ".join(f"{letter} a{letter}" for letter in chunk) for chunk in chunks]})
 
 
+def common_letters():
+    points = [*range(0xC0, 0x180), *range(0x400, 0x460)]
+    return pa.table({"s": [f"{chr(point)}{rest}" for point in points for rest in ("A", f" a{chr(point)}")]})
+
+
 CASES = ["upper(s)", "lower(s)", "initcap(s)"]
 GROUPS = [
     Group("shapes", text_values.strings, SHAPES, modes=(True,)),
@@ -111,6 +116,7 @@ GROUPS = [
     Group("by index", few_strings, ["elt(n, s1, s2, a)", "elt(1 + abs(m) % 2, y1, y2)", "split_part(s1, s2, n)"]),
     Group("like", patterns, LIKES, modes=(True,)),
     Group("case", ordinary_words, [guarded(CASES[0], 0.05), guarded(CASES[1]), guarded(CASES[2], 0.95)], modes=(True,)),
+    Group("titles", common_letters, [guarded(CASES[2], 0.02)], modes=(True,)),
     Group("case of every letter", every_letter, [guarded(text, 0.15) for text in CASES[:2]], modes=(True,)),
 ]
 

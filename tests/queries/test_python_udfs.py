@@ -167,7 +167,7 @@ def test_other_functions_of_groups(spark):
 
     compare(spark, lambda: query("g").join(spark.table("v").select("g", "id"), "g"), variants=EVERY_WAY)
     compare(spark, lambda: query(F.col("k") % 5, "b"))
-    assert compare(spark, lambda: query(F.col("x") * 0), "mixed").causes == [
+    assert compare(spark, lambda: query(F.abs("x")), "mixed").causes == [
         "a Python function of groups with a key of the type double"
     ]
     compare(spark, query, "mixed")

@@ -17,6 +17,8 @@ _RECENT = (
 _EXPANDING = r"\x{149}\x{1F0}\x{390}\x{3B0}\x{587}\x{1E96}-\x{1E9A}\x{1F50}-\x{1FFC}\x{FB00}-\x{FB17}"
 # A capital I with a dot becomes two code points, and a capital sigma depends on its place in the word.
 _SPECIAL_CAPITALS = r"\x{130}\x{3A3}"
+# The title case of each of these is its upper case, and both cases are single letters.
+_PLAIN_TITLES = r"\x00-\x7F\x{C0}-\x{DE}\x{E0}-\x{12F}\x{132}-\x{148}\x{14A}-\x{17E}\x{400}-\x{45F}"
 
 
 def _by_letter(call: Call, value: str, odd_letters: str, of_ascii: str, of_others: str) -> str:
@@ -38,9 +40,13 @@ def lower(call: Call, value: str) -> str:
     return _by_letter(call, value, _SPECIAL_CAPITALS, f"lower({value})", f"lower({value})")
 
 
+def _titled(word: str) -> str:
+    return f"upper(left({word}, 1)) || lower(substring({word}, 2))"
+
+
 @scalar("InitCap")
 def initcap(call: Call, value: str) -> str:
-    """Of ASCII text."""
-    word = "upper(left(word, 1)) || lower(substring(word, 2))"
-    plain = f"concat_ws(' ', list_transform(string_split({value}, ' '), lambda word: {word}))"
-    return f"CASE WHEN {is_ascii(value)} THEN {plain} WHEN {value} IS NOT NULL THEN {by_spark(call)} END"
+    """Of ASCII text, and the common Latin and Cyrillic letters."""
+    words = f"concat_ws(' ', list_transform(string_split({value}, ' '), lambda word: {_titled('word')}))"
+    odd = f"NOT {is_ascii(value)} AND {finds(value, f'[^{_PLAIN_TITLES}]')}"
+    return f"CASE WHEN {odd} THEN {by_spark(call)} WHEN contains({value}, ' ') THEN {words} ELSE {_titled(value)} END"

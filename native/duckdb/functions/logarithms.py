@@ -4,6 +4,8 @@ C's logarithm is sometimes a bit off Java's, and a quotient such as log(3, 81) t
 number. Java specifies its result as that of fdlibm's method, so the same roundings are made here in the same order.
 """
 
+from itertools import zip_longest
+
 from stoker.native.duckdb.functions.binding import let
 from stoker.native.duckdb.functions.floats import double
 from stoker.native.duckdb.registry import scalar
@@ -70,6 +72,31 @@ def log(call: Call, value: str) -> str:
 @scalar("Logarithm")
 def logarithm(_call: Call, base: str, value: str) -> str:
     return f"CASE WHEN {base} > 0 AND {value} > 0 THEN {_ln(value)} / {_ln(base)} END"
+
+
+@scalar("Log1p")
+def log1p(_call: Call, value: str) -> str:
+    # The sum 1 + x is (1 + f) * 2^k, and `lost` makes up for its rounding. Near zero, f is x itself.
+    high, low = _LN2
+    half, rest = f"({double(0.5)} * f * f)", f"(k * {low} + lost * CAST(k <> 0 AS DOUBLE))"
+    terms = tuple(term for pair in zip_longest(_ODD, _EVEN) for term in pair if term)
+    general = let(f"{half} - (s * ({half} + s * s * {_series(terms, '(s * s)')}) + {rest})", s="f / (2 + f)")
+    excess = f"CASE WHEN slight THEN {half} * (1 - {double(2 / 3)} * f) - {rest} ELSE {general} END"
+    halved = f"CAST(mantissa >= {_step(0x6A09E)} AS DOUBLE)"
+    near = f"x > {double(float.fromhex('-0x1.2bec4p-2'))} AND x < {double(float.fromhex('0x1.a827ap-2'))}"
+    rounding = "CASE WHEN twos > 0 THEN 1 - (positive - x) ELSE x - (positive - 1) END / positive"
+    result = let(
+        f"k * {high} - ({excess} - f)",
+        k=f"CASE WHEN {near} THEN 0 ELSE twos + {halved} END",
+        f=f"CASE WHEN {near} THEN x ELSE mantissa / (1 + {halved}) - 1 END",
+        lost=f"CASE WHEN x >= {double(2.0**53)} THEN 0 ELSE {rounding} END",
+        slight=f"NOT ({near}) AND (mantissa < {_step(1)} OR mantissa >= {_step(0xFFFFD)})",
+    )
+    total = f"CASE WHEN x < {double(2.0**53)} THEN 1 + x ELSE x END"
+    body = _with_twos(let(result, mantissa="positive / pow(2, twos)"), total)
+    return let(
+        f"CASE WHEN abs(x) < {double(2**-29)} THEN x - x * x * {double(0.5)} WHEN x > -1 THEN {body} END", x=value
+    )
 
 
 @scalar("Log10")
