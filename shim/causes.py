@@ -12,8 +12,10 @@ TOO_SMALL = f"its input is below {MIN_INPUT_BYTES.key}"
 DOES_NOT_PAY = "converting its rows would cost more than it saves"
 BATCHES_SHOW = "a Python function above it can see the partitions and batches of Spark's scan"
 BENEATH_CHANCE = "above it depends on Spark's partitions and row order"
+IDS_LEAVE = "one of Spark's operators sorts by its row ids"
+SHUFFLED_INDEX = "an index of the pandas API, where Spark's shuffle or partitions would show"
 # These are causes only where there is no other. The work beside a Spark operator is often too little by itself.
-_LAST_RESORTS = (TOO_SMALL, DOES_NOT_PAY, "a subquery that is not wholly native")
+_LAST_RESORTS = (TOO_SMALL, DOES_NOT_PAY, "a subquery that is not wholly native", IDS_LEAVE)
 _NEVER = ("its input comes from Spark", "it has already run", BENEATH_CHANCE)
 
 _REMEDIES = {
@@ -22,14 +24,15 @@ _REMEDIES = {
     BATCHES_SHOW: "Nothing needs to change: Spark's scan feeds Python as fast as a native one would.",
     "Spark stops reading": "Nothing needs to change: Spark reads only the rows that it returns.",
     "the function .*, which depends on|the operator Sample": (
-        "Apply it after the joins and aggregates, to their saved result, or use a hash of a key in its place."
+        "Apply it before the joins and aggregates or to their saved result, or use a hash of a key in its place."
     ),
+    SHUFFLED_INDEX: "Sort by unique keys first, as `sort_index()` does for groups, or leave the index out.",
     "the function .*, which holds an accumulator": "Count with an aggregate, or with `observe`, in its place.",
     "the function to_avro, which is given no schema": "Pass the Avro schema as its second argument.",
     "the Python UDF|the operator .*(Python|Pandas|Arrow)": (
         "Use Spark's own functions, a Scala or Java UDF, or a native UDF."
     ),
-    "the operator (ShuffleExchange|Coalesce)|a sort within Spark's partitions": (
+    "the operator (ShuffleExchange|Coalesce)|(ShuffleExchange|Coalesce) beneath|a sort within Spark's partitions": (
         "Leave out the `repartition`, `coalesce` or `sortWithinPartitions`, or move it to the end of the query."
     ),
     "the operator InMemoryTableScan": "Nothing needs to change, unless `spark.sql.cache.serializer` is set: unset it.",

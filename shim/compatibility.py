@@ -67,8 +67,8 @@ These are the exceptions, whose examples leave the region:
 | --- | --- |
 {exceptions}
 
-Functions that are not deterministic, such as `rand`, stay on Spark. So does an aggregate or a window function that
-is not listed below.
+Functions that are not deterministic, such as `rand`, stay on Spark, but for [some row ids](row-order.md). So does an
+aggregate or a window function that is not listed below.
 
 ## The engine's functions
 

@@ -20,7 +20,7 @@ class Split(Node):
 
     `path` is absolute, or else a URI. `size` is the listed size, and `table` the bridge's number for the file's table.
     Spark cuts files into pieces, and reads the longest first. `ranks` has the offset at which each run of a file's
-    pieces begins, with its place in that order.
+    pieces begins, with its place in that order. The numbers of rows grow by `rank_step` for each place.
 
     In a scan by Spark's reader it is no file, but the `piece` with that number among Spark's partitions. Pieces of a
     cache that one executor holds have the same `home`.
@@ -35,10 +35,11 @@ class Split(Node):
     ranks: tuple[tuple[int, int], ...] = ((0, 0),)
     piece: int | None = None
     home: int = -1
+    rank_step: int = 1 << RANK_BITS
 
     def first_number(self, offset: int) -> int:
         """A numbered scan adds this to the place in the file of a row that lies at the offset."""
-        return next(rank for start, rank in reversed(self.ranks) if start <= offset) << RANK_BITS
+        return self.rank_step * next(rank for start, rank in reversed(self.ranks) if start <= offset)
 
     def by_rank(self) -> Iterator["Split"]:
         """For text. A line that starts just where a piece ends is still that piece's."""

@@ -94,7 +94,8 @@ class Scan(Plan):
     They are Parquet unless `text` is set. `rows` and `bytes` are estimates for the whole table. So are `spans`:
     for each field, how many integers lie within its bounds, or None if that is unknown. And so is the `share` of
     the bytes that these fields take. A `numbered` scan has one more column, which grows in the order in which Spark
-    reads the rows. A direct `Input` becomes a scan `by_spark` when its stages are planned, and stays `cached`.
+    reads the rows: from 0 by ones, if they are `counted`.
+    A direct `Input` becomes a scan `by_spark` when its stages are planned, and stays `cached`.
     With `by_partition`, the high bits of a row's number tell Spark's partition.
     """
 
@@ -111,6 +112,7 @@ class Scan(Plan):
     by_spark: bool = False
     cached: bool = False
     by_partition: bool = False
+    counted: bool = False
 
     def _types(self) -> Iterable[Type]:
         return (*(column.type for column in self.fields), *[LONG] * self.numbered)

@@ -1,10 +1,15 @@
 """The session's settings, as the planner needs them."""
 
+from collections.abc import Sequence
+
 from stoker import settings as s
 from stoker.native.duckdb.zone_rules import agreed_since
 from stoker.native.io.sources import Sources
+from stoker.planner.layouts import Layouts
 from stoker.planner.messages.plans import SessionFacts
+from stoker.planner.numbering import Numbering
 from stoker.planner.spark_code import Orders
+from stoker.planner.spark_plan import SparkNode
 from stoker.rewrite.ir.expressions import Session
 from stoker.rewrite.ir.fragments import WorkerOptions
 from stoker.rewrite.policy import MIB, Policy
@@ -60,8 +65,9 @@ _SINGLE_TASK_BYTES_ON_A_CLUSTER = 256 * MIB
 
 
 class Context:
-    def __init__(self, facts: SessionFacts, sources: Sources) -> None:
+    def __init__(self, facts: SessionFacts, sources: Sources, nodes: Sequence[SparkNode] = ()) -> None:
         self.sources, self.orders = sources, Orders()
+        self.numbering, self.layouts = Numbering(nodes), Layouts(nodes)
         self._conf, self._local, self.caching = facts.settings, facts.local, facts.caching
         self.settings = s.Settings(self._conf)
         major, minor = facts.spark.split(".")[:2]

@@ -58,6 +58,9 @@ _OPERATORS = {
     "JoinExec": _JOIN,
     "CartesianProductExec": _JOIN,
     "EvalPythonExec": "udfs resultAttrs evalType",
+    "ShuffleExchangeExec": "outputPartitioning shuffleOrigin advisoryPartitionSize pipelined",
+    "CoalesceExec": "numPartitions",
+    "AttachDistributedSequenceExec": "sequenceAttr cache",
     "WindowExec": "windowExpression partitionSpec orderSpec",
 }
 _WRAPPERS = frozenset({"AggregateExpression", "SpecifiedWindowFrame", "WindowExpression", "WindowSpecDefinition"})

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from stoker import settings
-from stoker.planner import aggregates, generators, row_order, scans, single_joins
+from stoker.planner import aggregates, generators, row_ids, row_order, scans, single_joins
 from stoker.planner.expressions import Scope
 from stoker.planner.messages.plans import SparkExpression
 from stoker.planner.spark_plan import SparkNode, find
@@ -91,7 +91,7 @@ def _sort(step: Translation) -> p.Plan:
     if not step.fields.is_global:
         raise Unsupported("a sort within Spark's partitions")
     source = step.with_subqueries(step.child(), step.fields.sort_order)
-    return step.output(Relation(_sorted(step, source), source.ids))
+    return step.output(Relation(row_ids.checked(step, _sorted(step, source)), source.ids))
 
 
 def _limited(step: Translation, plan: p.Plan) -> p.Plan:
@@ -115,12 +115,18 @@ def _extent(limit: SparkNode) -> tuple[int, int]:
 def _top(step: Translation) -> p.Plan:
     order, results = step.fields.sort_order, step.fields.project_list or []
     source = step.with_subqueries(step.child(), [order, results])
-    top = _limited(step, _sorted(step, source))
+    top = _limited(step, row_ids.checked(step, _sorted(step, source)))
     return p.projected(top, map(step.scope(source).translate, results), step.node.names)
 
 
 def _union(step: Translation) -> p.Plan:
     return p.Union(tuple(step.relation(child).plan for child in step.node.children))
+
+
+def _repartition(step: Translation) -> p.Plan:
+    if step.node not in step.context.layouts.needless:
+        raise Unsupported(f"the operator {step.node.name}")
+    return step.native_child().plan
 
 
 def _hint(hints: list[str | None]) -> str | None:
@@ -173,6 +179,8 @@ TRANSLATORS: dict[str, Callable[[Translation], p.Plan]] = {
         "LocalLimit": _limit,
         "TakeOrderedAndProject": _top,
         "Union": _union,
+        "Coalesce": _repartition,
+        "exchange.ShuffleExchange": _repartition,
         "aggregate.HashAggregate": aggregates.aggregate,
         "aggregate.ObjectHashAggregate": aggregates.aggregate,
         "aggregate.SortAggregate": aggregates.aggregate,
@@ -183,6 +191,7 @@ TRANSLATORS: dict[str, Callable[[Translation], p.Plan]] = {
         "joins.SortMergeJoin": _join,
         "python.ArrowEvalPython": _user_functions,
         "python.BatchEvalPython": _user_functions,
+        "python.AttachDistributedSequence": row_ids.sequence,
         "window.Window": aggregates.window,
         "window.WindowGroupLimit": lambda step: step.native_child().plan,  # The filter above it does its work.
     }.items()

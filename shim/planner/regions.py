@@ -13,16 +13,19 @@ from stoker.planner import (
     fills,
     float_sums,
     python_operators,
+    row_ids,
     row_order,
+    seeded,
     verification,
     work,
     writes,
 )
 from stoker.planner.context import Context
-from stoker.planner.messages.calls import Choice, Grouping, PythonInput, Reason, RegionDescription
+from stoker.planner.messages.calls import Choice, Grouping, PythonInput, Reason, RegionDescription, ResultLayout
 from stoker.planner.messages.plans import TableFacts
 from stoker.planner.operators import TRANSLATORS
 from stoker.planner.set_order import SetOrder
+from stoker.planner.spark_order import SEQUENCE
 from stoker.planner.spark_plan import SparkNode
 from stoker.planner.translation import Native, Translation
 from stoker.rewrite import positions
@@ -46,11 +49,11 @@ def _translate(node: SparkNode, done: Mapping[int, Native], context: Context, ch
     """`checked` has the parts of plans that the engine can run, each with the name of Spark's operator for it."""
     if node.kind not in TRANSLATORS:
         raise Unsupported("it has already run" if node.kind == "stage" else f"the operator {node.name}")
-    if node.data.chance and not file_names.is_all_that_varies(node):
+    if node.data.chance and node not in context.numbering.ids and not file_names.is_all_that_varies(node):
         raise Unsupported(f"the function {node.data.chance[0]}, which depends on Spark's partitions or on chance")
     fields.check_operator(node)
     step = Translation(node, done, context)
-    plan = TRANSLATORS[node.kind](step)
+    plan = row_ids.translate(step, TRANSLATORS[node.kind])
     if len(node.types) != len(plan.types):
         raise Unsupported(f"{node.name} with columns that it does not declare")
     fresh, pending = set(), [plan]
@@ -90,6 +93,7 @@ class _Region:
     keeps_ordering: bool = False
     fills: bool = False
     groups: Grouping | None = None
+    layout: ResultLayout | None = None
 
 
 @dataclass(frozen=True)
@@ -157,21 +161,37 @@ class _Chooser:
                     picks = child.number in numbered
                     in_blocks = not picks and python_operators.is_scalar(child)
                     self.visit(child, _Above(picks=picks, reused=picks, in_blocks=in_blocks))
-        elif node.data.chance or node.name == "Sample":
-            for below in list(node.walk())[1:]:
-                self.reasons[below.number] = f"{next(iter(node.data.chance), node.name)} {causes.BENEATH_CHANCE}"
+        elif (ids := self.context.numbering.ids.get(node)) and not ids.checked:  # They need only the rows' order.
+            self.visit(node.children[0], replace(above.and_then(node), picks=True, reused=True))
+        elif node.data.chance or node.name in ("Sample", SEQUENCE):
+            self._hold(node)
         else:
             for child in node.children:
                 self.visit(child, above.and_then(node))
+
+    def _hold(self, node: SparkNode) -> None:
+        """Keeps on Spark all that decides which rows the operator finds in each partition, and in what order."""
+        reason = f"{next(iter(node.data.chance), node.name)} {causes.BENEATH_CHANCE}"
+        for below, freedom in seeded.beneath(node, self.context.numbering.order):
+            if freedom == "held":
+                self.reasons[below.number] = reason
+            else:
+                self.visit(below, _Above(picks=freedom == "in order"))
 
     def _region(self, node: SparkNode, above: _Above) -> _Region | None:
         if not (native := self.done.get(node.number)):
             return None
         if self.context.caching and node is self.top and not self.verifies and fills.is_native(native, self.context):
             return _Region(node, native, fills=True)
-        in_order = above.picks or (self.context.caching and row_order.streams(node))
+        in_order = above.picks or (self.context.caching and row_order.streams(node)) or self._is_indexed(node, native)
         region = _Region(node, native, None, in_order, not above.writes, _keeps_sparks_ordering(node, native.plan))
-        if objection := self._objection(region, above):
+        objection = self._objection(region, above)
+        if not objection and (layout := self.context.layouts.shown.get(node)):
+            try:
+                region = replace(region, layout=layout.of_result(node, above.picks))
+            except Unsupported as refusal:
+                objection = str(refusal)
+        if objection:
             self.reasons[node.number] = objection
             return None
         return replace(region, native=replace(native, plan=positions.in_order(native.plan))) if in_order else region
@@ -198,9 +218,17 @@ class _Chooser:
             return []
         return [replace(r, native=replace(r.native, plan=positions.in_order(r.native.plan))) for r in regions]
 
+    def _is_indexed(self, root: SparkNode, native: Native) -> bool:
+        """Users of the pandas API count on the order of a frame's rows, though they have not sorted them."""
+        numbering = self.context.numbering
+        has_ids = any(node in native.nodes for node in numbering.ids)
+        return has_ids and not p.is_ordered(native.plan) and numbering.order.sorts_untied(root) is not None
+
     def _write(self, command: SparkNode) -> _Region | None:
         try:
             region = _Region(*writes.translate(command, self.done, self.context, self._translate))
+            if self._is_indexed(region.root, region.native):
+                region = replace(region, native=replace(region.native, plan=positions.in_order(region.native.plan)))
             objection = self._objection(region, _Above())
         except Unsupported as refusal:
             objection = str(refusal)
@@ -220,6 +248,11 @@ class _Chooser:
             return "its input comes from Spark"
         if above.sees_batches and python_operators.has_fixed_batches(region.root):
             return causes.BATCHES_SHOW
+        if region.root in self.context.layouts.unfinished:
+            is_layout = region.root.fields.num_partitions
+            return f"the operator {region.root.name}" if is_layout else "its input comes from Spark"
+        if self.context.numbering.lets_out_stand_in(region.root, native.nodes):
+            return causes.IDS_LEAVE
         if self.set_order.shows_in(native.plan):
             return "a collected set that is not sorted or counted, since its order is Spark's own"
         buckets = {number for number, (_, table) in _tables(native).items() if table.bucketed}
@@ -282,6 +315,7 @@ def _describe(region: _Region, context: Context, policy: Policy, verifies: bool)
         streams=not write and bool(context.settings[settings.MIN_INPUT_BYTES]) and row_order.streams(region.root),
         ordered=not write and region.keeps_ordering,
         fills=region.fills,
+        layout=region.layout,
         plan=codec.dumps(plan),
         write=codec.dumps(write) if write else None,
         schema=write.schema if write else None,

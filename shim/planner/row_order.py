@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from stoker.native.duckdb import functions  # noqa: F401  (importing `functions` fills the registry)
+from stoker.native.duckdb.registry import AGGREGATES
 from stoker.planner.messages.plans import SparkExpression
 from stoker.planner.spark_plan import SparkNode, find, holds_collated
 from stoker.rewrite.ir.functions import LISTED, properties
@@ -11,7 +13,16 @@ SORTS = ("Sort", "TakeOrderedAndProject")
 STOPS_EARLY = "Spark stops reading once the limit is reached"
 _IGNORE_ELEMENT_ORDER = [name for name, own in LISTED if own.ignores_element_order]
 _KEEP_SOME_ROWS = LIMITS | {"TakeOrderedAndProject", "CollectTail"}
-_ROW_BY_ROW = LIMITS | {"Filter", "Project", "Generate", "Expand", "Union", "ArrowEvalPython", "BatchEvalPython"}
+ROW_BY_ROW = LIMITS | {
+    "Filter",
+    "Project",
+    "Coalesce",
+    "Generate",
+    "Expand",
+    "Union",
+    "ArrowEvalPython",
+    "BatchEvalPython",
+}
 
 
 def _is_of_distinct_rewrite(call: SparkExpression, below: SparkNode) -> bool:
@@ -76,6 +87,15 @@ def picks(node: SparkNode) -> bool:
     return node.name in _KEEP_SOME_ROWS
 
 
+def feeds_fold(node: SparkNode) -> bool:
+    """Whether the next aggregate above has a function that the engine lacks, whose value may follow the partitions."""
+    above = node.parent
+    while above and above.fields.results is None:
+        above = above.parent
+    calls = find(above.fields.results if above else [], "AggregateExpression")
+    return any(call.children[0].kind not in (*AGGREGATES, "Average", "PivotFirst") for call in calls)
+
+
 def is_shuffled(node: SparkNode) -> bool:
     """Whether Spark's order of the rows follows the hash of a join's or a group's key, which positions do not."""
     return any(other.name.endswith(("Aggregate", "SortMergeJoin", "ShuffledHashJoin")) for other in node.walk())
@@ -96,6 +116,6 @@ def streams(node: SparkNode) -> bool:
     """Whether Spark would give the first rows before it has read all of a table."""
     if node.name.startswith("Broadcast") and node.name.endswith("Join") and node.children:
         return streams(node.children[streamed_side(node)])
-    if node.name in _ROW_BY_ROW or node.name == "CartesianProduct":
+    if node.name in ROW_BY_ROW or node.name == "CartesianProduct":
         return any(map(streams, node.children))
     return not node.children

@@ -10,6 +10,7 @@ import msgspec
 from stoker import settings
 from stoker.native.failures import Rerun
 from stoker.native.io.footers import Footer, try_footers
+from stoker.native.io.row_numbers import counted
 from stoker.native.io.sources import Sources
 from stoker.planner.context import Context
 from stoker.planner.messages import calls as m
@@ -151,6 +152,10 @@ class Run:
             plan = _with_direct_inputs(codec.loads(request.plan, Plan), request.inputs, len(request.tables))
             cut = p.tables_by_partition(plan)
             tables = {table: _files(table, listing, table in cut) for table, listing in enumerate(request.tables)}
+            for table in {node.source for node in p.walk(plan) if isinstance(node, p.Scan) and node.counted}:
+                if table in cut:
+                    raise Rerun("its rows can't be both counted and numbered by Spark's partitions")
+                tables[table] = counted(tables[table], self._sources)
             tables |= {len(request.tables) + source.input: _pieces(source) for source in request.inputs}
             policy = replace(context.policy(request.cores, request.executors), spreads=request.spreads)
             write = replace(codec.loads(request.write, Write), folder=request.folder) if request.write else None

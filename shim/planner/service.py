@@ -39,13 +39,14 @@ class Service:
     def _answer(self, request: object) -> object:
         match request:
             case m.Hello():
-                read = [*operators.TRANSLATORS, *writes.OPERATORS, *python_operators.OPERATORS]
+                read = [*operators.TRANSLATORS, writes.COMMAND, *python_operators.OPERATORS]
                 return m.Greeting(read, context.KEYS, context.PREFIXES)
             case m.FunctionsRequest():
                 return python_udfs.declare(self._user_code, request.spark)
             case m.PlanRequest():
                 with Sources(request.sources) as sources:
-                    return regions.choose(link_nodes(request.nodes), context.Context(request.session, sources))
+                    nodes = link_nodes(request.nodes)
+                    return regions.choose(nodes, context.Context(request.session, sources, nodes))
             case m.FillRequest():
                 return fills.order(request, context.Context(request.session, Sources()))
             case m.Start():

@@ -1,6 +1,6 @@
 """Spark's physical plan as a tree, and the types and values in it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -46,6 +46,16 @@ class SparkNode:
     def types(self) -> tuple[Type, ...]:
         return tuple(parse_type(column.data_type) for column in self.data.output)
 
+    @property
+    def selected(self) -> list[SparkExpression] | None:
+        """The expression for each column of a projection or an aggregate."""
+        return self.fields.results if self.fields.project_list is None else self.fields.project_list
+
+    def copies(self, ids: Set[int]) -> frozenset[int]:
+        """Its columns that are these of its input, under any name."""
+        sources = self.ids if self.selected is None else map(column_id, self.selected)
+        return frozenset(id_ for id_, source in zip(self.ids, sources, strict=True) if source in ids)
+
     @cached_property
     def input_bytes(self) -> int:
         """What the leaves below read, by Spark's estimates. A source of unknown size counts as huge."""
@@ -67,6 +77,13 @@ def link_nodes(exported: list[PlanNode]) -> list[SparkNode]:
         for child in nodes[-1].children:
             child.parent = nodes[-1]
     return nodes
+
+
+def column_id(expr: SparkExpression) -> int | None:
+    """The column that an expression only names. Spark writes an empty partition key as NULL."""
+    while expr.kind in ("Alias", "Empty2Null"):
+        (expr,) = expr.children
+    return expr.id if expr.kind == "AttributeReference" else None
 
 
 def parse_type(data: str | dict[str, Any]) -> Type:

@@ -73,7 +73,7 @@ class Translation:
         if below.number not in self._done and not is_direct and not python_operators.is_python(below):
             raise Unsupported("its input comes from Spark")
         rows = self.child()
-        if not self.node.data.chance:
+        if file_names.FUNCTION not in self.node.data.chance:
             return rows
         plan = file_names.with_names(rows.plan)
         calls = find([self.fields.condition, self.fields.project_list], "InputFileName")

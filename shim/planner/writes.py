@@ -10,7 +10,7 @@ from stoker.planner.context import Context
 from stoker.planner.expressions import Scope
 from stoker.planner.messages.plans import WriteFacts
 from stoker.planner.scans import PARQUET
-from stoker.planner.spark_plan import SparkNode
+from stoker.planner.spark_plan import SparkNode, column_id
 from stoker.planner.translation import Native
 from stoker.rewrite.ir.expressions import Column
 from stoker.rewrite.ir.formats import Write
@@ -19,7 +19,6 @@ from stoker.rewrite.ir.nodes import Unsupported
 _PACKAGE = "org.apache.spark.sql.execution."
 COMMAND = _PACKAGE + "command.DataWritingCommandExec"
 _LAYOUTS = (_PACKAGE + "exchange.ShuffleExchangeExec", _PACKAGE + "CoalesceExec")
-OPERATORS = (COMMAND, *_LAYOUTS)
 
 _CODECS = {"UNCOMPRESSED": "none", "SNAPPY": "snappy", "GZIP": "gzip", "ZSTD": "zstd", "LZ4_RAW": "lz4"}
 _GZIP_LEVELS = {"DEFAULT_COMPRESSION": 6, "BEST_SPEED": 1, "BEST_COMPRESSION": 9}
@@ -106,14 +105,9 @@ def _is_layout(node: SparkNode) -> bool:
 
 
 def _renamed(project: SparkNode) -> dict[int, int]:
-    """The id of each column that passes through, with the id that it gets. Spark writes an empty key as NULL."""
-    renamed = {}
-    for expr, id_ in zip(project.fields.project_list or (), project.ids, strict=True):
-        while expr.kind in ("Alias", "Empty2Null"):
-            (expr,) = expr.children
-        if expr.kind == "AttributeReference" and expr.id is not None:
-            renamed[expr.id] = id_
-    return renamed
+    """The id of each column that passes through, with the id that it gets."""
+    sources = map(column_id, project.fields.project_list or ())
+    return {source: id_ for source, id_ in zip(sources, project.ids, strict=True) if source is not None}
 
 
 def translate(
@@ -149,6 +143,9 @@ def translate(
         (node,) = node.children
     if node.number not in done:
         raise Unsupported("its input comes from Spark")
+
+    if write.together is None and (layout := context.layouts.shown.get(root)):
+        write = layout.of_files(root, write)
 
     known: ChainMap[int, Native] = ChainMap({}, dict(done))
     for node in reversed(above):

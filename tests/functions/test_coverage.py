@@ -15,6 +15,7 @@ from tests.functions.harness import native_plan
 # No row-by-row expression reaches these. Each is run by the test named.
 TESTED_IN_QUERIES = {
     "SingleRow": "tests/queries/test_operators.py",
+    "Untied": "tests/queries/test_row_ids.py",
     "Place": "tests/queries/test_picks.py",
     "CollectRows": "tests/queries/test_folds.py",
     "UserFunction": "tests/system/test_user_functions.py",

@@ -48,9 +48,9 @@ def test_legacy_switches_at_their_defaults_change_nothing(spark):
         (TOTALS, "native"),
         ("SELECT * FROM t", "spark"),
         ("SELECT id FROM t WHERE i = 3 LIMIT 1000", "spark"),
-        ("SELECT g, count(s) FROM (SELECT /*+ REPARTITION(2) */ g, s FROM t) GROUP BY g", "spark"),
-        ("SELECT g, max(s) FROM (SELECT /*+ REPARTITION(2) */ g, s FROM t) GROUP BY g", "mixed"),  # Spark would sort.
-        ("SELECT rank() OVER (PARTITION BY g ORDER BY i) FROM (SELECT /*+ REPARTITION(2) */ g, i FROM t)", "mixed"),
+        ("SELECT g, count(s) FROM t TABLESAMPLE (100 PERCENT) GROUP BY g", "spark"),
+        ("SELECT g, max(s) FROM t TABLESAMPLE (100 PERCENT) GROUP BY g", "mixed"),  # Spark would sort.
+        ("SELECT rank() OVER (PARTITION BY g ORDER BY i) FROM t TABLESAMPLE (100 PERCENT)", "mixed"),
     ],
 )
 def test_region_is_offloaded_only_where_it_pays(spark, query, where):

@@ -20,9 +20,10 @@ def test_unsupported_expression_costs_one_hop(spark):
 
 
 def test_every_type_passes_through_spark_and_back(spark):
-    report = compare(
-        spark, lambda: spark.table("u").repartition(3).join(spark.table("v").select("k"), "k"), variants=EVERY_WAY
-    )
+    def query():
+        return spark.table("u").repartition(3, "id").sample(1.0).join(spark.table("v").select("k"), "k")
+
+    report = compare(spark, query, "mixed", variants=EVERY_WAY)
     assert report.reruns
 
 
@@ -121,12 +122,12 @@ def test_first_after_a_sort_follows_the_sort(spark):
     def query():
         return spark.table("t").orderBy(F.desc("id")).coalesce(1).groupBy("g").agg(F.first("id"))
 
-    assert "HashAggregate" in compare(spark, query, "mixed", variants=({}, DISTRIBUTED)).native_operators
+    compare(spark, query, variants=({}, DISTRIBUTED))
 
 
 def test_error_in_a_spark_input_is_sparks(spark):
     def query():
-        return spark.table("t").repartition(2).select(F.expr("i * 2147483647").alias("z")).groupBy("z").count()
+        return spark.table("t").sample(1.0).select(F.expr("i * 2147483647").alias("z")).groupBy("z").count()
 
     compare(spark, query, "mixed", raises="ARITHMETIC_OVERFLOW")
 

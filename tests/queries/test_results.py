@@ -97,7 +97,7 @@ def test_concurrent_queries(spark):
 
 def test_region_travels_to_executors_inside_a_larger_plan(spark, tmp_path):
     """A writer's tasks carry the whole plan, in its canonical form too."""
-    frame = spark.sql("SELECT /*+ REPARTITION(2) */ g, i FROM t").groupBy("g", "i").count().repartition("g")
+    frame = spark.sql("SELECT g, i FROM t TABLESAMPLE (100 PERCENT)").groupBy("g", "i").count().repartition("g")
     frame.write.partitionBy("g").parquet(str(tmp_path / "out"))
     assert "HashAggregate" in stoker.report(frame).native_operators
     assert spark.read.parquet(str(tmp_path / "out")).agg(F.sum("count")).first()[0] == 1500

@@ -93,6 +93,12 @@ def assert_not_null(_call: Call, value: str) -> str:
     return f"CASE WHEN {value} IS NULL THEN {sql.rerun('a NULL where none is allowed')} ELSE {value} END"
 
 
+@scalar("Untied")
+def untied(_call: Call, rows: str) -> str:
+    """Where ids depend on the order of sorted groups, a tie among them is rerun."""
+    return f"CASE WHEN {rows} > 1 THEN {sql.rerun('sorted groups tie, and their order shows')} ELSE true END"
+
+
 @scalar("SingleRow")
 def single_row(_call: Call, value: str, rows: str) -> str:
     """The value of a scalar subquery."""

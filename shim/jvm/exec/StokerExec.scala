@@ -7,6 +7,7 @@ import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet, JoinedRow, SortOrder, SpecificInternalRow}
 import org.apache.spark.sql.catalyst.plans.QueryPlan
+import org.apache.spark.sql.catalyst.plans.physical.Partitioning
 import org.apache.spark.sql.catalyst.rules.Rule
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
@@ -32,6 +33,7 @@ case class StokerExec(
   override def nodeName: String = "StokerRegion"
   override def supportsColumnar: Boolean = columnar
   override def outputOrdering: Seq[SortOrder] = ordering
+  override def outputPartitioning: Partitioning = Layouts.promised(this)
   override def producedAttributes: AttributeSet = outputSet
   @transient override lazy val references: AttributeSet = inputSet
   override def innerChildren: Seq[QueryPlan[_]] = region.outline
@@ -66,10 +68,10 @@ case class StokerExec(
     if (atTop && region.description.streams && StokerExec.isReadLazily) Left(run().rerun(StokerExec.Lazily))
     else run().result
 
-  override protected def doExecute(): RDD[InternalRow] = resultOrLazyPlan match {
+  override protected def doExecute(): RDD[InternalRow] = Layouts.dealt(this, resultOrLazyPlan match {
     case Right(native) => new ResultRDD(native.blocks, types)
     case Left(rerun) => Rerun.offline(this)(rerun.execute())
-  }
+  })
 
   override def executeCollect(): Array[InternalRow] = fetch(_.executeCollect(), identity)
 
@@ -150,7 +152,8 @@ case class StokerRowsExec(output: Seq[Attribute], @transient rows: () => RDD[Int
 object ColumnarOutput extends ColumnarRule {
   override def postColumnarTransitions: Rule[SparkPlan] = new Rule[SparkPlan] {
     override def apply(plan: SparkPlan): SparkPlan = plan.transformUp {
-      case native: StokerExec if !native.atTop && !native.columnar && Storage.isPlain(native.output.map(_.dataType)) =>
+      case native: StokerExec if !native.atTop && !native.columnar && native.region.layout.isEmpty &&
+          Storage.isPlain(native.output.map(_.dataType)) =>
         val batches = native.copy(columnar = true)
         batches.copyTagsFrom(native)
         ColumnarToRowExec(batches)

@@ -30,6 +30,10 @@ case class PythonInput(input: Int, columns: Seq[Int]) extends Message
 
 case class Grouping(keys: Seq[Int], partitions: Option[Int]) extends Message
 
+case class LayoutKey(column: Int, descending: Boolean, nullsFirst: Boolean) extends Message
+
+case class ResultLayout(kind: String, count: Int, fixed: Boolean, keys: Seq[LayoutKey]) extends Message
+
 case class RegionDescription(
     root: Int,
     inputs: Seq[Int],
@@ -44,6 +48,7 @@ case class RegionDescription(
     streams: Boolean,
     ordered: Boolean,
     fills: Boolean,
+    layout: Option[ResultLayout],
     plan: String,
     write: Option[String],
     schema: Option[String],

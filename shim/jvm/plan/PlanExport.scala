@@ -6,13 +6,13 @@ import com.fasterxml.jackson.databind.JsonNode
 
 import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression, ScalarSubquery}
 import org.apache.spark.sql.catalyst.plans.logical.{Aggregate, Join, LogicalPlan}
-import org.apache.spark.sql.catalyst.plans.physical.HashPartitioning
+import org.apache.spark.sql.catalyst.plans.physical.{HashPartitioning, Partitioning, RangePartitioning}
 import org.apache.spark.sql.execution.{FileSourceScanExec, LocalTableScanExec, ProjectExec, RangeExec, SparkPlan}
-import org.apache.spark.sql.execution.adaptive.{BroadcastQueryStageExec, LogicalQueryStage}
+import org.apache.spark.sql.execution.adaptive.{BroadcastQueryStageExec, LogicalQueryStage, ShuffleQueryStageExec}
 import org.apache.spark.sql.execution.aggregate.BaseAggregateExec
 import org.apache.spark.sql.execution.command.DataWritingCommandExec
 import org.apache.spark.sql.execution.datasources.InsertIntoHadoopFsRelationCommand
-import org.apache.spark.sql.execution.exchange.ShuffleExchangeExec
+import org.apache.spark.sql.execution.exchange.{ShuffleExchangeExec, ShuffleExchangeLike}
 import org.apache.spark.sql.execution.joins.BaseJoinExec
 
 /** A physical plan as a flat list of nodes, children first. `operators` are the plan classes whose fields are wanted. */
@@ -49,7 +49,10 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
       chance = Chance.of(plan),
       estimatedBytes = DriverTables.arrowBytes(plan).orElse(statistics.map(_.sizeInBytes.min(Long.MaxValue).toLong)),
       setFields = wanted.toList.flatMap(ExpressionExport.setFields),
-      fields = wanted.fold[JsonNode](Json.obj())(fieldsOf(_, link)),
+      fields = plan match {
+        case stage: ShuffleQueryStageExec => shuffleFields(stage.outputPartitioning, stage.shuffle)
+        case _ => wanted.fold[JsonNode](Json.obj())(fieldsOf(_, link))
+      },
       table = wanted.collect { case scan: FileSourceScanExec =>
         Tables.describe(scan, tables.getOrElseUpdate(Tables.identityOf(scan), (scans += scan).size - 1))
       },
@@ -77,6 +80,13 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
     subqueries(id)._2
   }
 
+  private def shuffleFields(partitioning: Partitioning, shuffle: ShuffleExchangeLike): JsonNode = Json.obj(
+    "partitioning" -> partitioning.getClass.getSimpleName,
+    "origin" -> shuffle.shuffleOrigin.toString,
+    "numPartitions" -> partitioning.numPartitions,
+    "keys" -> parts.field(Some(partitioning).collect { case hash: HashPartitioning => hash.expressions }.getOrElse(Nil)),
+    "sortOrder" -> parts.field(Some(partitioning).collect { case range: RangePartitioning => range.ordering }.getOrElse(Nil)))
+
   private def fieldsOf(plan: SparkPlan, link: Option[LogicalPlan]): JsonNode = (plan, link) match {
     case (scan: FileSourceScanExec, _) => Json.obj("filters" -> parts.field(scan.partitionFilters.filter(Tables.needsSubquery)))
     case (scan: LocalTableScanExec, _) =>
@@ -93,9 +103,7 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
       val fields = parts.product(join).put("joinType", join.joinType.getClass.getSimpleName.stripSuffix("$"))
       fields.replace("hints", Json(hints.getOrElse(Nil).map(_.flatMap(_.strategy).map(_.displayName))))
       fields
-    case (exchange: ShuffleExchangeExec, _) =>
-      val keys = Some(exchange.outputPartitioning).collect { case hash: HashPartitioning => hash.expressions }
-      Json.obj("keys" -> parts.field(keys.getOrElse(Nil)), "numPartitions" -> exchange.outputPartitioning.numPartitions)
+    case (exchange: ShuffleExchangeExec, _) => shuffleFields(exchange.outputPartitioning, exchange)
     // Spark binds to its input's columns, where a filter may have ruled out NULL. A library's function can tell.
     case (project: ProjectExec, _) if project.projectList.exists(_.exists(!_.getClass.getName.startsWith(Catalyst))) =>
       val inputs = project.child.output.map(a => a.exprId -> a).toMap

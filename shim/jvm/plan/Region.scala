@@ -19,6 +19,7 @@ class Region(
   extends Serializable {
 
   val plan: String = description.plan
+  val layout: Option[ResultLayout] = description.layout
   private val sources: Seq[String] = tables.map { case (_, scan) => Tables.identityOf(scan).hashCode.toString }
 
   /** The decisions and reruns of the last execution, and the functions that Spark's code computed in it. */
@@ -35,7 +36,8 @@ class Region(
 
   override def equals(other: Any): Boolean = other match {
     case that: Region =>
-      (this eq that) || (plan == that.plan && sources == that.sources && identities == that.identities && calls == that.calls)
+      (this eq that) || (plan == that.plan && layout == that.layout && sources == that.sources &&
+        identities == that.identities && calls == that.calls)
     case _ => false
   }
 

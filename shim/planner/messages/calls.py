@@ -111,6 +111,26 @@ class Grouping:
 
 
 @dataclass(frozen=True)
+class LayoutKey:
+    column: int
+    descending: bool = False
+    nulls_first: bool = True
+
+
+@dataclass(frozen=True)
+class ResultLayout:
+    """How a region's rows are dealt to `count` partitions: by "hash", by "range", "even", "coalesce" or "single".
+
+    Adaptive execution would make fewer of them, unless the count is `fixed`.
+    """
+
+    kind: str
+    count: int
+    fixed: bool
+    keys: list[LayoutKey]
+
+
+@dataclass(frozen=True)
 class RegionDescription:
     """`root`, `inputs` and `tables` are nodes. `numbered` and `numbered_inputs` are places in the last two.
     So are the tables whose files are `named` as `input_file_name` does, and the `direct_inputs`.
@@ -134,6 +154,7 @@ class RegionDescription:
     streams: bool
     ordered: bool
     fills: bool
+    layout: ResultLayout | None
     plan: str
     write: str | None
     schema: str | None

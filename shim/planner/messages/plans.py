@@ -52,8 +52,9 @@ class SparkExpression:
 class Fields(msgspec.Struct, frozen=True, rename="camel"):
     """Those of an operator's fields that the planner reads. The bridge finds them by reflection, under Spark's names.
 
-    It adds a scan's `filters` that need a subquery, a local table's `rows` if they are few, a join's `hints`, and the
-    `keys` of a shuffle. The top operator of an aggregate has the `keys` and `results` of the whole.
+    It adds a scan's `filters` that need a subquery, a local table's `rows` if they are few, a join's `hints`, and a
+    shuffle's `partitioning`, `keys` and `origin`.
+    The top operator of an aggregate has the `keys` and `results` of the whole.
     """
 
     condition: SparkExpression | None = None
@@ -90,6 +91,8 @@ class Fields(msgspec.Struct, frozen=True, rename="camel"):
     range: tuple[int, int, int] = (0, 0, 1)
     slices: int = 1
     num_partitions: int = 0
+    partitioning: str = ""
+    origin: str = ""
     name: str = ""
 
 
