@@ -15,12 +15,12 @@ EXCEPTIONS = {
 BY_SPARKS_CODE = """
     acosh aes_decrypt asinh assert_true atanh bitmap_bit_position bitmap_bucket_number bitmap_count conv date_format
     e expm1 format_number from_base32 from_csv from_xml hash hmac is_valid_utf8 is_valid_variant is_variant_null
-    jaro_winkler_similarity json_tuple luhn_check make_timestamp make_valid_utf8 map_zip_with mask overlay
+    jaro_winkler_similarity luhn_check make_timestamp make_valid_utf8 map_zip_with mask overlay
     parse_json parse_url pi pow power quote raise_error regexp_instr schema_of_csv schema_of_json schema_of_variant
     schema_of_xml sentences soundex st_asbinary st_geogfromwkb st_geomfromwkb st_setsrid str_to_map time_bucket
-    timestamp_nanos to_base32 to_csv to_json to_number to_variant_object to_xml try_aes_decrypt try_parse_json
-    try_parse_url try_to_number try_validate_utf8 try_variant_get typeof unbase64 unix_nanos validate_utf8
-    variant_delete variant_get vector_cosine_similarity vector_inner_product vector_l2_distance vector_norm
+    timestamp_nanos to_base32 to_csv to_number to_variant_object to_xml try_aes_decrypt try_parse_json
+    try_parse_url try_to_number try_validate_utf8 typeof unbase64 unix_nanos validate_utf8
+    variant_delete vector_cosine_similarity vector_inner_product vector_l2_distance vector_norm
     vector_normalize version xpath xpath_boolean xpath_double xpath_float xpath_int xpath_long xpath_number
     xpath_short xpath_string xxhash64
 """
@@ -46,6 +46,18 @@ Every other type passes through filters, joins and shuffles as it is, and only S
 | An argument of `min` or `max` | Those intervals, and `TIME` |
 | A Parquet column | Those intervals, `TIME(6)`, collated strings, and user-defined types with no binary field |
 | A column of text files, or one that is written | None: Spark reads and writes those files |
+
+### Variants
+
+```python
+event = F.parse_json("payload")
+events.select(F.variant_get(event, "$.user", "string"), F.variant_get(event, "$.load.ms", "long"))
+```
+
+Here the engine takes both fields straight from the text, and builds no variant. That holds for `try_parse_json`,
+`try_variant_get`, casts and `event:load.ms` too, as long as the region only reads fields by constant paths. A document
+goes to Spark's code if it is not standard JSON, repeats a key, or holds another kind of value than a read asks for.
+So does every document if the variant is also returned, written or given to another function.
 
 ## Operators
 

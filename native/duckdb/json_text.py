@@ -4,34 +4,75 @@ Jackson accepts single quotes, raw control characters and text after the documen
 and respells numbers.
 """
 
-from stoker.native.duckdb.functions.binding import by_spark
-from stoker.native.duckdb.text_sql import finds
-from stoker.rewrite.ir.expressions import Call
+from collections.abc import Iterable
 
-SPACE = r"[ \t\r\n]*"
+from stoker.native.duckdb import sql
+from stoker.native.duckdb.functions.binding import let
+from stoker.native.duckdb.text_sql import finds
+from stoker.rewrite.ir.documents import Path
+
+_SPACE = r"[ \t\r\n]*"
 _OUTSIDE_STRINGS = r'\A(?:[^"]|"(?:[^"\\]|\\.)*")*'
 # A trailing comma, NaN, infinity or the integer minus zero.
-_LENIENT = rf"{_OUTSIDE_STRINGS}(?:,{SPACE}[\]}}]|[NIiA]|na|-0[^.0-9eE])"
+_LENIENT = rf"{_OUTSIDE_STRINGS}(?:,{_SPACE}[\]}}]|[NIiA]|na|-0[^.0-9eE])"
 # Java may print a fraction differently if it is huge, tiny or has many digits.
 _ODD_FRACTION = rf"{_OUTSIDE_STRINGS}(?:[0-9][eE]|[0-9]{{8}}\.|\.[0-9]{{9}})|{_OUTSIDE_STRINGS}\b0\.000"
+# An object that may have more than one key.
+_LARGER_OBJECT = r'\{(?:[^"}]|"(?:[^"\\]|\\.)*")*[,{]'
 # Jackson limits the length of numbers, names and strings, and the depth of nesting.
-_NEAR_LIMITS = r"[0-9]{300}|(?:[\[{][^\]}]*){300}"
-_SMALL_BYTES, _LARGE_BYTES = 1000, 5_000_000
+_SMALL_BYTES, _LARGE_BYTES, _NAME_BYTES, _MOST_DEPTH = 990, 2_000_000, 49_000, 990
+# Up to this many keys, searching for each is faster than a hash table.
+_FEW_KEYS = 64
 
 
-def if_standard(call: Call, text: str, opener: str, standard: str, other: str = "NULL") -> str:
-    """`standard` for a standard document that opens with this bracket, and `other` for text that opens otherwise."""
-    opens = rf"""\{{{SPACE}["'}}]""" if opener == "{" else r"\["
-    starts = finds(text, rf"\A{SPACE}{opens}")
-    extreme = f"strlen({text}) > {_LARGE_BYTES} OR {finds(text, _NEAR_LIMITS)}"
-    odd = (
-        f"CASE WHEN NOT json_valid({text}) THEN true WHEN {finds(text, _LENIENT)} THEN true"
-        f" WHEN strlen({text}) > {_SMALL_BYTES} THEN {extreme} END"
+def path(steps: Path) -> str:
+    return sql.text("$" + "".join(f"[{step}]" if isinstance(step, int) else f'."{step}"' for step in steps))
+
+
+def parts(text: str, paths: Iterable[Path]) -> str:
+    """The JSON at each path of a valid document, as DuckDB writes it. NULL for a part that is missing."""
+    return f"CAST(json_extract({text}, CAST([{', '.join(map(path, paths))}] AS VARCHAR[])) AS VARCHAR[])"
+
+
+def _keys(text: str) -> str:
+    """A list of keys for each value in a valid document."""
+    return f"json_keys(concat('[', {text}, ']'), '$..*')"
+
+
+def is_standard(text: str) -> str:
+    """Whether both parsers take it, and find the same in it."""
+    openers = f"strlen({text}) - strlen(replace(replace({text}, '[', ''), '{{', ''))"
+    long_names = f"len(list_filter(flatten({_keys(text)}), lambda name: strlen(name) > {_NAME_BYTES})) > 0"
+    return (
+        f"CASE WHEN strlen({text}) > {_LARGE_BYTES} THEN false WHEN NOT json_valid({text}) THEN false"
+        f" WHEN {finds(text, _LENIENT)} THEN false WHEN strlen({text}) <= {_SMALL_BYTES} THEN true"
+        f" WHEN {openers} > {_MOST_DEPTH} OR {finds(text, '[0-9]{300}')} THEN false"
+        f" WHEN strlen({text}) <= {_NAME_BYTES} THEN true ELSE NOT {long_names} END"
+    )
+
+
+def opens(text: str, bracket: str) -> str:
+    """Whether Jackson might find an array or an object in it."""
+    return finds(text, rf"\A{_SPACE}" + (rf"""\{{{_SPACE}["'}}]""" if bracket == "{" else r"\["))
+
+
+def repeats_a_key(text: str) -> str:
+    """Whether any object in a valid document does. Listing the keys of inner objects costs the most."""
+    later = "list_filter(names, lambda name, place: list_position(names, name) < place)"
+    repeats = (
+        f"CASE WHEN len(names) < 2 THEN false WHEN len(names) <= {_FEW_KEYS} THEN len({later}) > 0"
+        " ELSE list_unique(names) < len(names) END"
     )
     return (
-        f"CASE WHEN {text} IS NULL THEN NULL WHEN NOT {starts} THEN {other}"
-        f" WHEN {odd} THEN {by_spark(call)} ELSE {standard} END"
+        f"CASE WHEN {finds(f'substring({text}, 2)', _LARGER_OBJECT)}"
+        f" THEN len(list_filter({_keys(text)}, lambda names: {repeats})) > 0"
+        f" ELSE {let(repeats, names=f'json_keys({text})')} END"
     )
+
+
+def keeps_fractions(text: str) -> str:
+    """Whether DuckDB writes each fraction of this document with its own digits, less any zeros at the end."""
+    return f"NOT {finds(text, _ODD_FRACTION)}"
 
 
 def is_spelt_alike(value: str) -> str:

@@ -21,8 +21,9 @@ class Properties:
     # argument). With "intervals" it computes on day-time and year-month ones, with "calendars" on calendar ones too.
     values: OneOf["moved", "compared", "keyed", "picked", "intervals", "calendars"] | None = None
 
-    # Spark computes the arguments after the first only as far as it needs them.
-    lazy: bool = False
+    # Spark computes the arguments after the first only as far as it needs them. What several expressions share it
+    # computes ahead for all rows, if that is among such "operands", but not if it is in such "branches".
+    lazy: OneOf["operands", "branches"] | None = None
     # The engine computes each argument for just the rows for which Spark does.
     same_rows: bool = False
     # Spark computes the last argument first.
@@ -70,19 +71,19 @@ _ROWS: dict[str, Properties] = {
     "EqualTo": replace(_COMPARISON, keeps=0.05),
     "LessThan LessThanOrEqual GreaterThan GreaterThanOrEqual": replace(_COMPARISON, keeps=0.4),
     "EqualNullSafe": Properties(total=True, values="compared", keeps=0.05),
-    "In": Properties(total=True, null_if="first", values="compared", lazy=True),
+    "In": Properties(total=True, null_if="first", values="compared", lazy="operands"),
     "Not": _TOTAL_AND_STRICT,
     "IsNull": replace(_MOVE, total=True, keeps=0.1),
     "IsNotNull": replace(_MOVE, total=True, keeps=1.0),
     "IsNaN AtLeastNNonNulls": _TOTAL,
     "Greatest Least": Properties(total=True, values="compared"),
     "Place": Properties(values="compared"),
-    "AssertNotNull SingleRow": _MOVE,
+    "AssertNotNull SingleRow Let": _MOVE,
     # Conditionals
-    "And Or": Properties(total=True, lazy=True, same_rows=True),
-    "If CaseWhen Coalesce": replace(_MOVE, total=True, lazy=True, same_rows=True),
-    "NaNvl": Properties(total=True, lazy=True),
-    "Elt": Properties(lazy=True),
+    "And Or": Properties(total=True, lazy="operands", same_rows=True),
+    "If CaseWhen Coalesce": replace(_MOVE, total=True, lazy="branches", same_rows=True),
+    "NaNvl": Properties(total=True, lazy="branches"),
+    "Elt": Properties(lazy="operands"),
     # Numbers. Whether arithmetic or a cast can fail depends on its types and its mode.
     "Add Subtract Multiply": _STRICT,
     "Cast": replace(_STRICT, values="intervals"),
@@ -108,7 +109,10 @@ _ROWS: dict[str, Properties] = {
     "Murmur3Hash XxHash64": Properties(saves=-30),
     "Crc32": Properties(saves=-150),
     "JsonToStructs": Properties(saves=1000),
-    "GetJsonObject": Properties(saves=300),
+    "GetJsonObject JsonTuple": Properties(saves=300),
+    "StructsToJson StructsToJsonEvaluator.evaluate": Properties(saves=200, width="joined"),
+    "VariantExpressionEvalUtils.parseJson VariantFields": _MOVE,
+    "VariantGet": replace(_MOVE, saves=200),
     # Dates
     "Year Quarter Month DayOfMonth DayOfWeek": _TOTAL,
     "DateAdd DateSub DateDiff AddMonths": _STRICT,

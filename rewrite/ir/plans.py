@@ -366,6 +366,49 @@ def expressions(plan: Plan) -> Sequence[Expr]:
     return ()
 
 
+def for_all_rows(plan: Project | Aggregate) -> Sequence[Expr]:
+    """Its expressions, without the arguments of an aggregate that has a filter."""
+    if isinstance(plan, Project):
+        return plan.exprs
+    return [*plan.keys, *(expr for call in plan.calls for expr in ([call.filter] if call.filter else call.inputs))]
+
+
+def map_expressions(plan: Plan, change: Callable[[Expr, slice], Expr]) -> Plan:
+    """`change` gets each of the operator's `expressions`, and the slice of its children whose columns that reads."""
+
+    def own(expr: Expr) -> Expr:
+        return change(expr, slice(None))
+
+    def sort_keys(keys: Iterable[SortKey]) -> tuple[SortKey, ...]:
+        return tuple(replace(key, value=own(key.value)) for key in keys)
+
+    def function(call: Call | AggregateCall) -> Call | AggregateCall:
+        return replace(call, args=tuple(map(own, call.args))) if isinstance(call, Call) else call.map(own)
+
+    match plan:
+        case Filter():
+            plan = replace(plan, condition=own(plan.condition))
+        case Project():
+            plan = replace(plan, exprs=tuple(map(own, plan.exprs)))
+        case Expand():
+            plan = replace(plan, projections=tuple(tuple(map(own, way)) for way in plan.projections))
+        case Explode():
+            plan = replace(plan, array=own(plan.array))
+        case Sort():
+            plan = replace(plan, keys=sort_keys(plan.keys))
+        case Aggregate():
+            plan = replace(plan, keys=tuple(map(own, plan.keys)), calls=tuple(call.map(own) for call in plan.calls))
+        case Window():
+            calls = tuple(replace(call, function=function(call.function)) for call in plan.calls)
+            order, ties = sort_keys(plan.order), sort_keys(plan.ties)
+            plan = replace(plan, partition=tuple(map(own, plan.partition)), order=order, calls=calls, ties=ties)
+        case Join():
+            left = tuple(change(key, slice(1)) for key in plan.left_keys)
+            right = tuple(change(key, slice(1, 2)) for key in plan.right_keys)
+            plan = replace(plan, left_keys=left, right_keys=right, condition=plan.condition and own(plan.condition))
+    return plan
+
+
 def uses_spark(plan: Plan) -> bool:
     """Whether this one operator has a part that is Spark's to compute. No rule may give it other rows."""
     return any(expr.uses_spark for expr in expressions(plan))

@@ -11,12 +11,16 @@ from stoker.rewrite.rules.compare_with_extremes import compare_with_extremes
 from stoker.rewrite.rules.drop_implied_not_null import drop_implied_not_null
 from stoker.rewrite.rules.hold_guarded_arguments import hold_guarded_arguments
 from stoker.rewrite.rules.keep_order_past_lists import keep_order_past_lists
+from stoker.rewrite.rules.parse_once import parse_once
 from stoker.rewrite.rules.reduce_by_semi_joins import reduce_by_semi_joins
 from stoker.rewrite.rules.share_reduced_scans import share_reduced_scans
 from stoker.rewrite.rules.share_repeated_subplans import share_repeated_subplans
+from stoker.rewrite.rules.skip_variants import skip_variants
 
 RULES: tuple[Callable[[Plan, Policy], Plan], ...] = (
     keep_order_past_lists,
+    parse_once,
+    skip_variants,
     ask_spark_once,
     drop_implied_not_null,
     compare_with_extremes,

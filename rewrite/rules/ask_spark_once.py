@@ -58,8 +58,7 @@ def _if_it_passes(call: AggregateCall) -> AggregateCall:
 
 def _aggregate(plan: p.Aggregate) -> p.Plan:
     """The engine may repeat any argument, and an aggregate across tasks any key."""
-    first = (expr for call in plan.calls for expr in ([call.filter] if call.filter else call.function.args))
-    calls, asked = plan.calls, list(_for_every_row((*plan.keys, *first)))
+    calls, asked = plan.calls, list(_for_every_row(p.for_all_rows(plan)))
     if not asked:
         calls = tuple(map(_if_it_passes, calls))
         asked = [arg for call in calls for arg in call.function.args if arg.uses_spark]

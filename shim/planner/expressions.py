@@ -8,8 +8,10 @@ from stoker.planner import fields
 from stoker.planner.messages.plans import SparkExpression
 from stoker.planner.spark_code import Orders, SharedParts, is_asked_needlessly
 from stoker.planner.spark_plan import parse_type, parse_value
+from stoker.rewrite.ir.documents import VARIANT_GET
 from stoker.rewrite.ir.expressions import TRUE, Call, Expr, Lambda, Literal, Session, SortKey, Variable, predicate
 from stoker.rewrite.ir.nodes import Unsupported
+from stoker.rewrite.ir.types import STRING
 
 _TRANSPARENT = frozenset(
     {"Alias", "KnownFloatingPointNormalized", "KnownNotContainsNull", "KnownNotNull", "KnownNullable"}
@@ -55,6 +57,8 @@ class Scope:
                 return TRUE
             case name if name in _TRANSPARENT:
                 fields.check(source)
+                if name == "Alias":
+                    self.orders.variants.note(source)
                 return self.translate(source.children[0])
         try:
             value = self._by_engine(source)
@@ -88,6 +92,11 @@ class Scope:
                 value = self.translate(source.children[0])
                 is_empty = predicate("EqualTo", value, Literal("", value.type))
                 return Call("If", (is_empty, Literal(None, value.type), value), value.type)
+            case "Cast" if self.orders.variants.is_read_by(source):
+                cast = self.function(source)
+                call = replace(cast, name=VARIANT_GET, args=(*cast.args, Literal("$", STRING)))
+            case "VariantGet" if not self.orders.variants.is_read_by(source):
+                raise Unsupported("a variant that is not parsed from text")
             case _:
                 call = self.function(source)
         return self.orders.for_odd_values(call, source, _arguments(source)) if leaves_values_to_spark(call) else call

@@ -9,12 +9,13 @@ from functools import cached_property
 from stoker.planner.messages.calls import CallOrder, Hole
 from stoker.planner.messages.plans import SparkExpression
 from stoker.planner.spark_plan import parse_type
+from stoker.planner.variants import ParsedVariants
 from stoker.rewrite.ir.expressions import BY_SPARK, Call, Expr, Lambda, Literal, SparkCode
+from stoker.rewrite.ir.functions import properties
 from stoker.rewrite.ir.nodes import Unsupported
 from stoker.rewrite.ir.types import BINARY
 
 _CONSTANTS = ("Literal", "object", "LambdaFunction")
-_CONDITIONALS = ("If", "CaseWhen", "Coalesce", "NaNvl")
 # What the bridge exports in place of an expression.
 _STAND_INS = {"too deep": "an expression nested more than 200 deep", "runtime filter": "a run-time filter"}
 
@@ -56,7 +57,7 @@ class SharedParts:
             found.setdefault(part.fingerprint, []).append(part)
             is_filtered = part.kind == "AggregateExpression" and len(part.children) > 1
             if len(found[part.fingerprint]) == 1 and not is_filtered:
-                pending.extend(part.children[:1] if part.kind in _CONDITIONALS else part.children)
+                pending.extend(part.children[:1] if properties(part.kind).lazy == "branches" else part.children)
         twice = (part for uses in found.values() if len(uses) > 1 for part in uses)
         return {part for part in twice if any(leaf.kind == "AttributeReference" for leaf in part.walk())}
 
@@ -73,13 +74,13 @@ class Orders:
 
     def __init__(self) -> None:
         self.by_key: dict[int, CallOrder] = {}
+        self.variants = ParsedVariants()
         self._refused: set[SparkExpression] = set()
 
     def _order(self, root: SparkExpression, place_of: Callable[[SparkExpression], int | None]) -> int:
         """The key, which is the same for equal expressions of any columns."""
         holes: list[Hole] = []
         digest = hashlib.sha256()
-        variables = {part.id for part in root.walk() if part.kind == "NamedLambdaVariable"}
         pending = [root]
         while pending:
             part = pending.pop()
@@ -93,7 +94,7 @@ class Orders:
                 raise Unsupported(f"the function {part.title}, which {part.objection}")
             if part.kind in ("AttributeReference", "ScalarSubquery"):
                 raise Unsupported("an expression that is not spelt like its grouping key")
-            id_ = part.id if part.id in variables else None
+            id_ = part.id if part.kind == "NamedLambdaVariable" else None
             own = (part.kind, part.shape, part.signature, part.fields, part.value, id_, len(part.children))
             digest.update(repr(own).encode())
             pending.extend(part.children)

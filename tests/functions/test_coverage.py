@@ -16,6 +16,7 @@ from tests.functions.harness import native_plan
 TESTED_IN_QUERIES = {
     "SingleRow": "tests/queries/test_operators.py",
     "Untied": "tests/queries/test_row_ids.py",
+    "JsonTuple": "tests/functions/test_json.py",
     "Place": "tests/queries/test_picks.py",
     "CollectRows": "tests/queries/test_folds.py",
     "UserFunction": "tests/system/test_user_functions.py",

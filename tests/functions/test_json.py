@@ -2,9 +2,13 @@ import json
 import random
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from tests.functions.harness import Group, check, each_group, guarded, rerun
+from stoker.rewrite.ir import plans as p
+from stoker.rewrite.ir.documents import listed_paths, paths_read
+from tests.functions.harness import Group, check, each_group, file_of, guarded, rerun
+from tests.oracle import DISTRIBUTED, compare, region_of
 
 TEXTS = ["", "x", 'say "no"', "délai, ]", "接続\n再試行", "C:\\spool 💥", "level: info", "\x1f/\x7f"]
 SCHEMA = "a string, n int, d double, b boolean, o struct<a: string, n: bigint>, l array<string>, m map<string, int>"
@@ -53,6 +57,8 @@ UNUSUAL = [
     ),
     '{"a": 1, "z": ' + "[" * 1100 + "]" * 1100 + "}",
     '{"a": 1, "z": ' + "1" * 1100 + "}",
+    '{"a": 1, "z": ' + "[[], " * 1100 + "1" + "]" * 1100 + "}",
+    '{"a": 1, "' + "z" * 51_000 + '": 1}',
 ]
 
 
@@ -107,6 +113,7 @@ READS = [
     *(f'get_json_object(s, "{path}")' for path in PATHS),
     *("json_object_keys(s)", "json_array_length(s)", f"from_json(s, '{SCHEMA}')", f"from_json(s, '{SCHEMA}').o.n"),
     "from_json(s, 'n bigint, b string')",
+    "get_json_object(concat(s, ' '), '$.o.a')",  # It shares its parsing with no other.
 ]
 OF_ARRAYS = ["json_array_length(t)", "get_json_object(t, '$[0]')", "get_json_object(t, '$[1].a[0]')"]
 GROUPS = [
@@ -147,3 +154,20 @@ def test_every_read_of_unusual_documents(spark):
         "get_json_object(s, '$[0]')",
     ]
     check(spark, Group("unusual", unusual, [_unsettled(text, 1) for text in texts]), True)
+
+
+def test_json_tuple(spark, tmp_path):
+    pq.write_table(pa.concat_tables([ordinary().select(["s"]), unusual()]), path := tmp_path / "texts.parquet")
+    report = compare(spark, f"SELECT s, json_tuple(s, 'a', 'o', 'd', 'absent') FROM parquet.`{path}`")
+    assert 0 < report.metrics["valuesBySpark"] < len(unusual()) + len(ordinary()) / 2
+
+
+def test_a_filter_and_an_aggregate_parse_once(spark):
+    query = (
+        "SELECT get_json_object(s, '$.o.a'), sum(from_json(s, 'n int, b boolean').n), max(get_json_object(s, '$.a'))"
+        f" FROM parquet.`{file_of(ordinary)}` WHERE row_id > 1 AND get_json_object(s, '$.b') = 'true' GROUP BY 1"
+    )
+    compare(spark, query, variants=({}, DISTRIBUTED))
+    calls = {call for call in p.calls_in(region_of(spark.sql(query))) if paths_read(call) or call.name == "JsonParts"}
+    assert [call.name for call in calls].count("JsonParts") == 1
+    assert all(map(listed_paths, calls))

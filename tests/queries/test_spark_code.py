@@ -41,7 +41,7 @@ def spark(spark):
 @pytest.mark.parametrize(
     ("query", "functions"),
     [
-        ("SELECT id, to_json(r), to_json(mp), soundex(s) FROM t", ["soundex", "to_json"]),
+        ("SELECT id, to_json(r, map('pretty', 'true')), soundex(s) FROM t", ["soundex", "to_json"]),
         ("SELECT t.id, v.id FROM t JOIN v ON t.s RLIKE concat('^', v.s, '$')", ["rlike"]),
         ("SELECT g, sum(to_number(CAST(abs(i) AS STRING), '99')) FROM t GROUP BY g", ["to_number"]),
         ("SELECT soundex(s), soundex(CAST(sum(i) AS STRING)), count(*) FROM t GROUP BY soundex(s)", ["soundex"]),

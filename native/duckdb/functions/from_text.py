@@ -10,7 +10,7 @@ from stoker.rewrite.ir.types import Type, decimal
 # Spark trims blanks and control characters.
 _BLANKS = r"[\x00-\x20\x7f]*"
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)"
-_ISO_DATE = r"\d{4}-\d\d-\d\d"
+ISO_DATE = r"\d{4}-\d\d-\d\d"
 _ISO_TIME = r"[ T](?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,6})?"
 _OFFSET = r"[+-](?:0\d|1[0-7]):[0-5]\d"
 # ASCII without a digit, such as an empty string or N/A, is no number or time.
@@ -52,7 +52,8 @@ def _float(call: Call) -> str:
     return f"CASE WHEN {may_be_number} THEN {parsed} END"
 
 
-def _decimal(target: Type) -> str:
+def decimal_of(target: Type) -> str:
+    """Of the bound `input`, or NULL if that is not in the usual notation."""
     parsed = decimals.fit("input", target, raises=False)
     if target.scale < decimals.INT64_DIGITS < target.precision:  # Parsing into 128 bits is many times slower.
         short = decimals.fit("input", decimal(decimals.INT64_DIGITS, target.scale), raises=False)
@@ -60,12 +61,13 @@ def _decimal(target: Type) -> str:
     return f"CASE WHEN {matches(_NUMBER)} THEN {parsed} END"
 
 
-def _timestamp(zone: Zone, keeps_offset: bool) -> str:
-    iso, local = _ISO_DATE + _ISO_TIME, "TRY_CAST(input[:-7] AS TIMESTAMP)"
+def timestamp_of(zone: Zone, keeps_offset: bool) -> str:
+    """Of the bound `input`, or NULL if that is not in the usual notation."""
+    iso, local = ISO_DATE + _ISO_TIME, "TRY_CAST(input[:-7] AS TIMESTAMP)"
     size = f"CAST(input[-5:-4] AS BIGINT) * {HOUR} + CAST(input[-2:] AS BIGINT) * {MINUTE}"
     shifted = plus(local, f"({size}) * CASE WHEN input[-6] = '-' THEN 1 ELSE -1 END") if keeps_offset else local
     return (
-        f"CASE WHEN {matches(f'{_ISO_DATE}(?:{_ISO_TIME})?')} THEN {zone.instant('TRY_CAST(input AS TIMESTAMP)')} "
+        f"CASE WHEN {matches(f'{ISO_DATE}(?:{_ISO_TIME})?')} THEN {zone.instant('TRY_CAST(input AS TIMESTAMP)')} "
         f"WHEN {matches(iso + 'Z')} THEN TRY_CAST(input[:-2] AS TIMESTAMP) "
         f"WHEN {matches(iso + _OFFSET)} THEN {shifted} END"
     )
@@ -80,11 +82,11 @@ def parse(call: Call, text: str) -> str | None:
     if target.is_floating:
         return let(_float(call), input=text)
     if target.is_decimal:
-        body = _decimal(target)
+        body = decimal_of(target)
     elif target.kind == "date":
-        body = f"CASE WHEN {matches(_ISO_DATE + '(?:[ T].*)?')} THEN TRY_CAST(input[:10] AS DATE) END"
+        body = f"CASE WHEN {matches(ISO_DATE + '(?:[ T].*)?')} THEN TRY_CAST(input[:10] AS DATE) END"
     elif target.kind in ("timestamp", "timestamp_ntz"):
-        body = _timestamp(zone_of(call, target), keeps_offset=target.kind == "timestamp")
+        body = timestamp_of(zone_of(call, target), keeps_offset=target.kind == "timestamp")
     else:
         return f"encode({text})" if target.kind == "binary" else None
     return let(or_spark(call, body, unless_invalid(call, hopeless)), input=text)

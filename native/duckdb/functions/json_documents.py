@@ -1,127 +1,90 @@
-"""Reading JSON."""
-
-import re
-from collections.abc import Sequence
+"""Reading JSON text. A call that shares the parsing of its document gets the `JsonParts` as its last argument."""
 
 from stoker.native.duckdb import json_text, sql
 from stoker.native.duckdb.functions.binding import by_spark, let
+from stoker.native.duckdb.json_values import JsonReader, is_plain, opener, value_of
 from stoker.native.duckdb.registry import ANY, scalar, unsupported
-from stoker.native.duckdb.text_sql import constant_text, finds, fits
+from stoker.rewrite.ir.documents import Path, listed_paths, paths_read
 from stoker.rewrite.ir.expressions import Call
-from stoker.rewrite.ir.types import STRING, Type
-
-_NAME = r"[\w@$#:/-][\w@$#:/ -]*"
-_STEP = re.compile(rf"\.({_NAME})|\['({_NAME}(?:\.{_NAME})*)'\]|\[([0-9]{{1,9}})\]")
+from stoker.rewrite.ir.types import Type
 
 
-def _steps(call: Call) -> list[str | int]:
-    path = constant_text(call, 1)
-    steps = list(_STEP.finditer(path, 1))
-    if not steps or path != "$" + "".join(step[0] for step in steps):
-        raise unsupported(call, "with a path that is not plain names and indexes")
-    return [step[1] or step[2] or int(step[3]) for step in steps]
+@scalar("JsonParts")
+def shared_parts(call: Call, document: str) -> str:
+    """Parses a document once for several of the functions that read it."""
+    return f"CASE WHEN {json_text.is_standard(document)} THEN {json_text.parts(document, listed_paths(call))} END"
 
 
-def _path(steps: Sequence[str | int]) -> str:
-    return sql.text("$" + "".join(f"[{step}]" if isinstance(step, int) else f'."{step}"' for step in steps))
+def _if_standard(call: Call, args: tuple[str, ...], bracket: str, standard: str, other: str = "NULL") -> str:
+    """`standard` for a standard document that opens with this bracket, and `other` for text that opens otherwise."""
+    text = args[0]
+    is_standard = f"{args[-1]} IS NOT NULL" if listed_paths(call) else json_text.is_standard(text)
+    return (
+        f"CASE WHEN {text} IS NULL THEN NULL WHEN NOT {json_text.opens(text, bracket)} THEN {other}"
+        f" WHEN {is_standard} THEN {standard} ELSE {by_spark(call)} END"
+    )
+
+
+def _items(call: Call, args: tuple[str, ...]) -> str:
+    """The parts at the call's own paths."""
+    if not (shared := listed_paths(call)):
+        return json_text.parts(args[0], paths_read(call))
+    return "[" + ", ".join(f"{args[-1]}[{shared.index(path) + 1}]" for path in paths_read(call)) + "]"
+
+
+def _is_repeated(text: str, parent: Path, step: str | int) -> str:
+    if isinstance(step, int):
+        return "false"
+    return f"len(list_filter(json_keys({text}, {json_text.path(parent)}), lambda name: name = {sql.text(step)})) > 1"
 
 
 @scalar("GetJsonObject")
-def get_json_object(call: Call, document: str, _path_sql: str) -> str:
+def get_json_object(call: Call, *args: str) -> str:
     """Standard JSON, and constant paths without wildcards. Spark's code does the rest, and prints long fractions."""
-    steps = _steps(call)
+    if not (paths := paths_read(call)):
+        raise unsupported(call, "with a path that is not plain names and indexes")
+    (steps,) = paths
     # Where a key leads nowhere, Spark tries its next occurrence.
-    repeats = [
-        f"len(list_filter(json_keys({document}, {_path(steps[:index])}), lambda name: name = {sql.text(step)})) > 1"
-        for index, step in enumerate(steps)
-        if isinstance(step, str)
-    ]
-    absent = "item IS NULL" if isinstance(steps[-1], int) else "item IS NULL OR item = 'null'"
-    shown = (
-        f"CASE WHEN {absent} THEN CASE WHEN {' OR '.join(repeats) or 'false'} THEN {by_spark(call)} END"
-        f" WHEN {json_text.is_spelt_alike('item')} THEN {json_text.as_text('item')} ELSE {by_spark(call)} END"
+    *before, last = (_is_repeated(args[0], steps[:at], step) for at, step in enumerate(steps))
+    nowhere = {"item IS NULL": before} | ({"item = 'null'": [*before, last]} if isinstance(steps[-1], str) else {})
+    absent = " ".join(
+        f"WHEN {test} THEN CASE WHEN {' OR '.join(repeats) or 'false'} THEN {by_spark(call)} END"
+        for test, repeats in nowhere.items()
     )
-    found = let(shown, item=f"CAST(json_extract({document}, {_path(steps)}) AS VARCHAR)")
-    return json_text.if_standard(call, document, "[" if isinstance(steps[0], int) else "{", found)
+    shown = f"WHEN {json_text.is_spelt_alike('item')} THEN {json_text.as_text('item')}"
+    found = let(f"CASE {absent} {shown} ELSE {by_spark(call)} END", item=f"{_items(call, args)}[1]")
+    return _if_standard(call, args, "[" if isinstance(steps[0], int) else "{", found)
 
 
 @scalar("LengthOfJsonArray", "JsonExpressionUtils.lengthOfJsonArray")
 def array_length(call: Call, document: str) -> str:
     """Spark's code reads JSON that is not standard."""
-    return json_text.if_standard(call, document, "[", f"json_array_length({document})")
+    return _if_standard(call, (document,), "[", f"json_array_length({document})")
 
 
 @scalar("JsonObjectKeys", "JsonExpressionUtils.jsonObjectKeys")
 def object_keys(call: Call, document: str) -> str:
     """Spark's code reads JSON that is not standard."""
-    return json_text.if_standard(call, document, "{", f"json_keys({document})")
+    return _if_standard(call, (document,), "{", f"json_keys({document})")
 
 
-def _outcome(is_plain: str, value: str) -> str:
-    """What is read from a part of a document. The value counts only if the part `is_plain`."""
-    return f"struct_pack(is_plain := {is_plain}, value := {value})"
+def _parsed(call: Call, args: tuple[str, ...], type_: Type, plain: str, value: str) -> str:
+    """`plain` and `value` see the outcome for the whole document as `parsed`."""
+    items = _items(call, args) if type_.kind == "struct" else None
+    outcome = JsonReader(call, args[0]).container(args[0], type_, items)
+    result = let(f"CASE WHEN {plain} THEN {value} ELSE {by_spark(call)} END", parsed=outcome)
+    return _if_standard(call, args, opener(type_), result, by_spark(call))
 
 
-def _elements(call: Call, document: str, type_: Type) -> str:
-    """An array, or a map."""
-    path = "$.*" if type_.kind == "map" else "$[*]"
-    items = f"CAST(json_extract({document}, '{path}') AS VARCHAR[])"
-    parts = f"list_transform({items}, lambda item: {_read(call, type_.children[-1])})"
-    is_plain = "NOT list_contains(list_transform(parts, lambda part: struct_extract(part, 'is_plain')), false)"
-    values = "list_transform(parts, lambda part: struct_extract(part, 'value'))"
-    if type_.kind == "array":
-        return let(_outcome(is_plain, values), parts=parts)
-    if type_.children[0] != STRING:
-        raise unsupported(call, f"to {type_}")
-    built = f"CASE WHEN list_unique(names) = len(names) THEN {_outcome(is_plain, f'map(names, {values})')} END"
-    return let(built, parts=parts, names=f"json_keys({document})")
-
-
-def _struct(call: Call, document: str, type_: Type) -> str:
-    if not type_.names or len(set(type_.names)) < len(type_.names):
-        raise unsupported(call, "to a struct without fields, or with two of one name")
-    if not all(re.fullmatch(r"[\w@$#:/. -]+", name) and "corrupt" not in name for name in type_.names):
-        raise unsupported(call, "with a field for corrupt records, or with an unusual name")
-    parts = {
-        f"part{index}": let(_read(call, field), item=f"items[{index}]")
-        for index, field in enumerate(type_.children, start=1)
-    }
-    wanted = f"list_filter(json_keys({document}), lambda name: name IN ({', '.join(map(sql.text, type_.names))}))"
-    no_repeats = f"len({wanted}) = len(list_filter(items, lambda present: present IS NOT NULL))"
-    is_plain = " AND ".join([no_repeats, *(f"struct_extract({part}, 'is_plain')" for part in parts)])
-    value = sql.struct([f"struct_extract({part}, 'value')" for part in parts])
-    paths = ", ".join(_path([name]) for name in type_.names)
-    items = f"CAST(json_extract({document}, [{paths}]) AS VARCHAR[])"
-    return let(let(_outcome(is_plain, value), **parts), items=items)
-
-
-def _container(call: Call, document: str, type_: Type) -> str:
-    """The outcome, or NULL for one that is not plain."""
-    return (_struct if type_.kind == "struct" else _elements)(call, document, type_)
-
-
-def _opener(type_: Type) -> str:
-    return "[" if type_.kind == "array" else "{"
-
-
-def _read(call: Call, type_: Type) -> str:
-    """The outcome for the JSON named `item`, which is plain if it is missing, null or of the type."""
-    match type_.kind:
-        case "string":
-            suits, outcome = json_text.is_spelt_alike("item"), _outcome("true", json_text.as_text("item"))
-        case "boolean":
-            suits, outcome = "item IN ('true', 'false')", _outcome("true", "item = 'true'")
-        case "short" | "integer" | "long":
-            number = f"TRY_CAST(item AS {sql.type_name(type_)})"
-            suits, outcome = fits("item", "-?[0-9]+"), _outcome(f"{number} IS NOT NULL", number)
-        case "double":
-            suits, outcome = finds("item", r"\A[-0-9]"), _outcome("true", "CAST(item AS DOUBLE)")
-        case "array" | "map" | "struct":
-            suits, outcome = f"starts_with(item, '{_opener(type_)}')", _container(call, "item", type_)
-        case _:
-            raise unsupported(call, f"to {type_}")
-    nothing = _outcome("item IS NULL OR item = 'null'", sql.literal(None, type_))
-    return f"coalesce(CASE WHEN item = 'null' THEN NULL WHEN {suits} THEN {outcome} END, {nothing})"
+@scalar("JsonTuple")
+def json_tuple(call: Call, *args: str) -> str:
+    """Standard JSON, and constant names."""
+    (row,), names = call.type.children, tuple(str(name) for (name,) in paths_read(call))
+    if len(names) < len(row.children):
+        raise unsupported(call, "with a name that is not a constant")
+    type_ = Type("struct", children=row.children, names=names)
+    result = _parsed(call, args, type_, is_plain("parsed"), f"[{value_of('parsed')}]")
+    return f"CASE WHEN {args[0]} IS NULL THEN {sql.literal(((None,) * len(names),), call.type)} ELSE {result} END"
 
 
 @scalar(
@@ -131,14 +94,12 @@ def _read(call: Call, type_: Type) -> str:
     variantAllowDuplicateKeys=ANY,
     nameOfCorruptRecord="_corrupt_record",
 )
-def from_json(call: Call, document: str) -> str:
-    """Standard JSON that fits a schema of strings, booleans, integers and doubles, without options."""
+def from_json(call: Call, *args: str) -> str:
+    """Standard JSON that fits a schema of strings, booleans, numbers other than floats, and ISO times. No options."""
     type_ = call.type
     if call.option("options") or not type_.is_nested:
         raise unsupported(call, "with options" if type_.is_nested else f"to {type_}")
-    is_plain, value = "struct_extract(parsed, 'is_plain')", "struct_extract(parsed, 'value')"
+    plain, value = is_plain("parsed"), value_of("parsed")
     if type_.kind == "array":  # Spark has its own ways with NULL in the outermost array.
-        is_plain += f" AND list_count({value}) = len({value})"
-    result = f"CASE WHEN {is_plain} THEN {value} ELSE {by_spark(call)} END"
-    parsed = let(result, parsed=_container(call, document, type_))
-    return json_text.if_standard(call, document, _opener(type_), parsed, by_spark(call))
+        plain += f" AND list_count({value}) = len({value})"
+    return _parsed(call, args, type_, plain, value)

@@ -38,6 +38,12 @@ def fold(_call: Call, items: str, zero: str, merge: str, finish: str) -> str:
     return unless_null(f"invoke({finish}, list_reduce({items}, {merge}, {zero}))", items)
 
 
+@scalar("Let")
+def named(_call: Call, value: str, function: str) -> str:
+    """Computes a value once for an expression that a rule has made."""
+    return f"invoke({function}, {value})"
+
+
 @scalar("ZipWith")
 def zip_with(_call: Call, left: str, right: str, function: str) -> str:
     pairs = unless_null(f"list_zip({left}, {right})", left, right)

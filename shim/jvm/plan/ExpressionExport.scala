@@ -15,6 +15,7 @@ import org.apache.spark.sql.catalyst.expressions.aggregate.{Corr, HyperLogLogPlu
 import org.apache.spark.sql.catalyst.expressions.objects.{Invoke, StaticInvoke}
 import org.apache.spark.sql.catalyst.trees.TreeNode
 import org.apache.spark.sql.catalyst.util.HyperLogLogPlusPlusHelper
+import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types.{DataType, ObjectType, StringType}
 import org.apache.spark.unsafe.types.UTF8String
 
@@ -102,7 +103,11 @@ class ExpressionExport(functions: UserFunctions, zones: Zones, spend: () => Unit
       case alias: Alias =>
         plain.copy(children = nested(alias.children), id = Some(alias.exprId.id), fields = Json(setFields(alias).map(_ -> true).toMap))
       case Literal(value, t: ObjectType) =>
-        val fields = Some(value).collect { case record: Product => json(parameters(record)) }
+        val fields = Some(value).collect {
+          case writer: Product if writer.productPrefix == "StructsToJsonEvaluator" =>
+            json(parameters(writer) ++ writer.productIterator.collect { case schema: DataType => asJson(schema) }.flatten)
+          case record: Product => json(parameters(record))
+        }
         plain.copy("object", title = nameOf(t.cls), shape = mark(e), fields = Json(fields), objection = SparkCall.objection(e))
       case Literal(value, t) =>
         if (value.isInstanceOf[UTF8String]) zones.note(value.toString)
@@ -116,6 +121,7 @@ class ExpressionExport(functions: UserFunctions, zones: Zones, spend: () => Unit
       case _: WindowSpecDefinition | _: WindowFrame | _: SpecialFrameBoundary | _: SortOrder =>
         plain.copy(children = nested(e.children), fields = json(settings(e)))
       case udf: PythonUDF if functions.owns(udf) => call(Seq("name" -> udf.name)).copy("UserFunction")
+      case writer: StructsToJson => call(more = asJson(writer.child.dataType))
       case sketch: HyperLogLogPlusPlus => call(more = corrections(sketch))
       // Its division has the ANSI mode under which it was made, which may be a view's.
       case corr: Corr => call(more = corr.evaluateExpression.collectFirst { case division: Divide => settings(division) }.getOrElse(Nil))
@@ -123,6 +129,10 @@ class ExpressionExport(functions: UserFunctions, zones: Zones, spend: () => Unit
       case _ => call()
     }
   }
+
+  /** What decides the text of `to_json`, beyond its options and its value. */
+  private def asJson(schema: DataType): Seq[(String, Any)] =
+    Seq("schema" -> schema.json, "ignoreNullFields" -> SQLConf.get.jsonGeneratorIgnoreNullFields)
 
   /** The tables that Spark corrects this sketch's estimate with. It has none for the largest sketches. */
   private def corrections(sketch: HyperLogLogPlusPlus): Seq[(String, Any)] = {

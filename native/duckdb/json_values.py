@@ -1,0 +1,141 @@
+"""Spark's values from the parts of a standard document, each of which is named `item` in its turn.
+
+What is read from a part is an outcome: a value, and whether that `is_plain`, which is to say certainly Spark's.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stoker.native.duckdb import json_text, sql
+from stoker.native.duckdb.functions import from_text
+from stoker.native.duckdb.functions.binding import let
+from stoker.native.duckdb.functions.time_zones import zone_of
+from stoker.native.duckdb.registry import unsupported
+from stoker.native.duckdb.text_sql import finds, fits
+from stoker.rewrite.ir.expressions import Call
+from stoker.rewrite.ir.types import STRING, Type
+
+_FRACTION = r"-?[0-9]+\.[0-9]+"
+
+
+def _outcome(is_plain: str, value: str) -> str:
+    return f"struct_pack(is_plain := {is_plain}, value := {value})"
+
+
+def is_plain(outcome: str) -> str:
+    return f"struct_extract({outcome}, 'is_plain')"
+
+
+def value_of(outcome: str) -> str:
+    return f"struct_extract({outcome}, 'value')"
+
+
+def opener(type_: Type) -> str:
+    return "[" if type_.kind == "array" else "{"
+
+
+@dataclass(frozen=True)
+class JsonReader:
+    """Reads as `from_json` does. `document` is the whole text."""
+
+    call: Call
+    document: str
+
+    def _scalar(self, type_: Type) -> str:
+        """NULL unless it is plain."""
+        match type_.kind:
+            case "string":
+                return f"CASE WHEN {json_text.is_spelt_alike('item')} THEN {json_text.as_text('item')} END"
+            case "boolean":
+                return "CASE WHEN item IN ('true', 'false') THEN item = 'true' END"
+            case "short" | "integer" | "long":
+                whole = "NOT contains(item, '.') AND NOT contains(item, 'e')"  # DuckDB writes any fraction with one.
+                return f"CASE WHEN {whole} THEN TRY_CAST(item AS {sql.type_name(type_)}) END"
+            case "double":
+                return f"""CASE WHEN {finds("item", "^[-0-9]")} THEN CAST(item AS DOUBLE) END"""
+            case "decimal":
+                exact = f"CASE WHEN contains(item, '.') THEN {json_text.keeps_fractions(self.document)} ELSE true END"
+                number = (
+                    f"CASE WHEN {fits('item', f'{_FRACTION}|-?[0-9]{{1,18}}')} THEN CASE WHEN {exact} THEN item END END"
+                )
+                return let(from_text.decimal_of(type_), input=number)
+            case "date" | "timestamp" if self.call.session.time_parser_policy != "LEGACY":
+                date = f"CASE WHEN {from_text.matches(from_text.ISO_DATE)} THEN TRY_CAST(input AS DATE) END"
+                time = date if type_.kind == "date" else from_text.timestamp_of(zone_of(self.call), keeps_offset=True)
+                return let(time, input=f"CASE WHEN starts_with(item, '\"') THEN {json_text.as_text('item')} END")
+        raise unsupported(self.call, f"to {type_}")
+
+    def _elements(self, text: str, type_: Type) -> str:
+        """An array, or a map."""
+        path = "$.*" if type_.kind == "map" else "$[*]"
+        items = f"CAST(json_extract({text}, '{path}') AS VARCHAR[])"
+        parts = f"list_transform({items}, lambda item: {self.read(type_.children[-1])})"
+        plain = f"NOT list_contains(list_transform(parts, lambda part: {is_plain('part')}), false)"
+        values = f"list_transform(parts, lambda part: {value_of('part')})"
+        if type_.kind == "array":
+            return let(_outcome(plain, values), parts=parts)
+        if type_.children[0] != STRING:
+            raise unsupported(self.call, f"to {type_}")
+        built = f"CASE WHEN list_unique(names) = len(names) THEN {_outcome(plain, f'map(names, {values})')} END"
+        return let(built, parts=parts, names=f"json_keys({text})")
+
+    def together(self, types: Sequence[Type], *conditions: str) -> str:
+        """The outcome for a struct of the `items`."""
+        parts = {f"part{at}": let(self.read(type_), item=f"items[{at}]") for at, type_ in enumerate(types, start=1)}
+        plain = " AND ".join([*conditions, *map(is_plain, parts)])
+        return let(_outcome(plain, sql.struct(list(map(value_of, parts)))), **parts)
+
+    def _struct(self, text: str, type_: Type, items: str | None) -> str:
+        if not type_.names or len(set(type_.names)) < len(type_.names):
+            raise unsupported(self.call, "to a struct without fields, or with two of one name")
+        if not all(re.fullmatch(r"[\w@$#:/. -]+", name) and "corrupt" not in name for name in type_.names):
+            raise unsupported(self.call, "with a field for corrupt records, or with an unusual name")
+        wanted = f"list_filter(json_keys({text}), lambda name: name IN ({', '.join(map(sql.text, type_.names))}))"
+        no_repeats = f"len({wanted}) = len(list_filter(items, lambda present: present IS NOT NULL))"
+        items = items or json_text.parts(text, ((name,) for name in type_.names))
+        return let(self.together(type_.children, no_repeats), items=items)
+
+    def container(self, text: str, type_: Type, items: str | None = None) -> str:
+        """The outcome, or NULL for one that is not plain. `items` are a struct's, if they are at hand."""
+        return self._struct(text, type_, items) if type_.kind == "struct" else self._elements(text, type_)
+
+    def read(self, type_: Type) -> str:
+        """The outcome for `item`, which is plain if it is missing, null or of the type."""
+        absent = "item IS NULL OR item = 'null'"
+        if not type_.is_nested:
+            value = sql.cast(f"CASE WHEN item <> 'null' THEN {self._scalar(type_)} END", type_)
+            return let(_outcome(f"found IS NOT NULL OR {absent}", "found"), found=value)
+        found = f"CASE WHEN starts_with(item, '{opener(type_)}') THEN {self.container('item', type_)} END"
+        return f"coalesce({found}, {_outcome(absent, sql.literal(None, type_))})"
+
+
+class VariantReader(JsonReader):
+    """Reads as a cast from a variant does, in which a fraction is a decimal unless it has an exponent."""
+
+    def _scalar(self, type_: Type) -> str:
+        def quoted(pattern: str) -> str:
+            number = f"TRY_CAST({json_text.as_text('item')} AS {sql.type_name(type_)})"
+            return f"""CASE WHEN {fits("item", f'"{pattern}"')} THEN {number} END"""
+
+        if type_.kind == "string":
+            shortest = "CASE WHEN ends_with(item, '.0') THEN item[:-3] ELSE item END"
+            return (
+                f"CASE WHEN starts_with(item, '\"') THEN {json_text.as_text('item')}"
+                f" WHEN {fits('item', 'true|false|-?[0-9]{1,18}')} THEN item"
+                f" WHEN {fits('item', _FRACTION)} AND item <> '-0.0'"
+                f" THEN CASE WHEN {json_text.keeps_fractions(self.document)} THEN {shortest} END END"
+            )
+        if type_.kind in ("short", "integer", "long"):
+            return f"coalesce({super()._scalar(type_)}, {quoted('-?[0-9]+')})"
+        if type_.kind == "double":
+            number = (
+                f"CASE WHEN item <> '-0.0' AND isfinite(TRY_CAST(item AS DOUBLE)) THEN {super()._scalar(type_)} END"
+            )
+            return f"coalesce({number}, {quoted(f'(?:{_FRACTION}|-?[0-9]+)')})"
+        return super()._scalar(type_)
+
+    def read(self, type_: Type) -> str:
+        if type_.holds("map") or not type_.is_plain:  # A variant sorts an object's keys.
+            raise unsupported(self.call, f"to {type_}")
+        return super().read(type_)
