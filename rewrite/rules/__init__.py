@@ -8,6 +8,7 @@ from stoker.rewrite.rules.aggregate_before_expand import aggregate_before_expand
 from stoker.rewrite.rules.aggregate_before_join import aggregate_before_join
 from stoker.rewrite.rules.ask_spark_once import ask_spark_once
 from stoker.rewrite.rules.compare_with_extremes import compare_with_extremes
+from stoker.rewrite.rules.distinct_before_join import distinct_before_join
 from stoker.rewrite.rules.drop_implied_not_null import drop_implied_not_null
 from stoker.rewrite.rules.hold_guarded_arguments import hold_guarded_arguments
 from stoker.rewrite.rules.keep_order_past_lists import keep_order_past_lists
@@ -16,16 +17,19 @@ from stoker.rewrite.rules.reduce_by_semi_joins import reduce_by_semi_joins
 from stoker.rewrite.rules.share_reduced_scans import share_reduced_scans
 from stoker.rewrite.rules.share_repeated_subplans import share_repeated_subplans
 from stoker.rewrite.rules.skip_variants import skip_variants
+from stoker.rewrite.rules.spell_out_null_checks import spell_out_null_checks
 
 RULES: tuple[Callable[[Plan, Policy], Plan], ...] = (
     keep_order_past_lists,
     parse_once,
     skip_variants,
     ask_spark_once,
+    spell_out_null_checks,
     drop_implied_not_null,
     compare_with_extremes,
     aggregate_before_expand,
     aggregate_before_join,
+    distinct_before_join,
     hold_guarded_arguments,
     share_repeated_subplans,
     reduce_by_semi_joins,

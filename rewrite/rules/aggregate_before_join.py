@@ -100,11 +100,12 @@ def _counts_rows(call: AggregateCall) -> bool:
     return call.function.name == "Count" and constants and call.filter is None
 
 
-def _pays(join: p.Join, keys: tuple[Expr, ...], policy: Policy) -> bool:
-    rows, counts = estimate(join.left).unfiltered, [distinct_values(join.left, key) for key in keys]
+def pays(facts: p.Plan, dimension: p.Plan, keys: tuple[Expr, ...], policy: Policy) -> bool:
+    """Whether to group the facts by these keys first. The first of them is that of the join."""
+    rows, counts = estimate(facts).unfiltered, [distinct_values(facts, key) for key in keys]
     return (
         rows >= max(policy.reduction_min_rows, _LEAST_ROWS_PER_GROUP * math.prod(counts))
-        and estimate(join.right).rows >= _LEAST_KEYS_MATCHED * counts[0]
+        and estimate(dimension).rows >= _LEAST_KEYS_MATCHED * counts[0]
     )
 
 
@@ -118,7 +119,7 @@ def _early(plan: p.Aggregate, late: _Late, policy: Policy) -> p.Plan | None:
     grouped = tuple(dict.fromkeys((*join.left_keys, *used)))
     calls = tuple(call.map(lambda expr: substitute(expr, late.outputs)) for call in partial.partial_calls(plan))
     groups = p.Aggregate(join.left, grouped, calls)
-    if not partial.is_mergeable(groups) or not _pays(join, grouped, policy):
+    if not partial.is_mergeable(groups) or not pays(join.left, join.right, grouped, policy):
         return None
 
     moved = {column.index: groups.columns[grouped.index(column)] for column in used}

@@ -22,6 +22,17 @@ def test_aggregate_before_a_join_that_is_not_the_last(spark):
     assert str(compare(spark, query, settings=SMALL, variants=BOTH)).count("Aggregate") == 2
 
 
+def test_repeats_are_dropped_before_a_join(spark):
+    query = "SELECT v.s, count(DISTINCT t.g), sum(DISTINCT v.i) FROM t JOIN v ON t.g = v.g + 2 GROUP BY v.s"
+    assert str(compare(spark, query, settings=SMALL, variants=BOTH)).count("Aggregate") == 2
+
+
+def test_dropna_checks_each_column_before_a_join(spark):
+    left = spark.table("t").selectExpr("k", "s", "if(i > 20, double('NaN'), x) AS x")
+    right = spark.table("v").selectExpr("k", "float(x) AS y", "a")
+    assert "AtLeastNNonNulls" not in str(compare(spark, lambda: left.join(right, "k").dropna()))
+
+
 def test_compared_sums_of_floats_stay_native(spark):
     totals = "WITH r AS (SELECT v.s, sum(t.x) total FROM t JOIN v ON t.g = v.g GROUP BY v.s)"
     compare(spark, f"{totals} SELECT * FROM r WHERE total = (SELECT max(total) FROM r)", settings=SMALL)

@@ -32,7 +32,7 @@ private object ColumnsExec {
     def read(blocks: RDD[Array[Byte]]) = blocks.map(Columns.read(_, types))
     (plan, PythonOperators.regionIn(plan)) match {
       case (own: ColumnsExec, _) => own.columns
-      case (_, Some(native)) =>
+      case (_, Some(native)) if native.region.layout.isEmpty =>
         read(PythonOperators.resultOf(native).fold(rerun => ArrowRows.blocks(Rerun.offline(native)(rerun.execute()), types), _.blocks))
       case _ =>
         val reader = Readers.of(plan)
