@@ -9,12 +9,20 @@ from stoker.rewrite import positions
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.policy import Policy
 from stoker.rewrite.rules import RULES, rewrite
-from stoker.rewrite.rules.ask_spark_once import ask_spark_once
 from tests.rewrite.local_cluster import LocalCluster
 from tests.rewrite.random_plans import RandomPlans, make_tables
 
-# test_sparks_rows.py has the plans that the other rule changes.
-OF_ANY_PLAN = [rule for rule in RULES if rule is not ask_spark_once]
+# Random plans seldom or never have what these look for. test_sparks_rows.py and tests/queries do.
+OF_SPECIAL_PLANS = {
+    "ask_spark_once",
+    "distinct_before_join",
+    "hold_guarded_arguments",
+    "keep_order_past_lists",
+    "parse_once",
+    "skip_variants",
+    "spell_out_null_checks",
+}
+OF_ANY_PLAN = [rule for rule in RULES if rule.__name__ not in OF_SPECIAL_PLANS]
 ONE_TASK = Policy(reduction_min_rows=0)
 SPREAD = {"cores": 3, "executors": 2, "local": False, "single_task_bytes": 0, "reduction_min_rows": 0}
 POLICIES = {
