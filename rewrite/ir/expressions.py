@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from stoker.rewrite.ir import functions
 from stoker.rewrite.ir.nodes import Node
-from stoker.rewrite.ir.types import BOOLEAN, Type
+from stoker.rewrite.ir.types import BOOLEAN, STRING, Type
 
 # A value as Spark holds it: a decimal is its unscaled integer, a date counts days and a timestamp microseconds.
 # A float is its `repr` (so that NaN equals itself and -0.0 differs from 0.0), binary is hexadecimal, an array
@@ -219,6 +219,12 @@ def shift(expr: Expr, by: int) -> Expr:
 
 def predicate(name: str, *args: Expr) -> Call:
     return Call(name, args, BOOLEAN)
+
+
+def struct_of(values: Sequence[Expr]) -> Call:
+    names = tuple(f"f{index}" for index in range(len(values)))
+    args = tuple(arg for name, value in zip(names, values, strict=True) for arg in (Literal(name, STRING), value))
+    return Call("CreateNamedStruct", args, Type("struct", children=tuple(value.type for value in values), names=names))
 
 
 def operands(name: str, expr: Expr) -> list[Expr]:

@@ -1,7 +1,7 @@
-"""Spark's aggregates and windows in the IR."""
+"""Spark's aggregates in the IR."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from stoker.native.duckdb.expressions import lower_aggregate
@@ -17,10 +17,8 @@ from stoker.rewrite.ir.expressions import (
     Call,
     Column,
     Expr,
-    Frame,
     Literal,
     SortKey,
-    WindowCall,
     conjunction,
     predicate,
 )
@@ -29,7 +27,6 @@ from stoker.rewrite.ir.types import DOUBLE, INTEGER, LONG, MAX_PRECISION, Type, 
 
 _PIVOT_KINDS = ("boolean", "integer", "long", "string", "date", "timestamp", "timestamp_ntz")
 _SKETCH = Type("array", children=(INTEGER,))
-_WHOLE_PARTITION = Frame(rows=True, lower=None, upper=None)
 
 
 def _cast(expr: Expr, type_: Type) -> Expr:
@@ -62,7 +59,7 @@ def _pivot(function: Call, column: Callable[[AggregateCall], Column]) -> Expr:
     return Call("CreateArray", tuple(column(AggregateCall(only, filter=match)) for match in matches), function.type)
 
 
-def _value(source: SparkExpression, scope: Scope, column: Callable[[AggregateCall], Column]) -> Expr:
+def value_of(source: SparkExpression, scope: Scope, column: Callable[[AggregateCall], Column]) -> Expr:
     """An aggregate expression in terms of the columns that its calls are given. An average takes two."""
     function, *condition = source.children
     call = AggregateCall(scope.function(function), source.field("isDistinct"), *map(scope.translate, condition))
@@ -95,11 +92,11 @@ def _value(source: SparkExpression, scope: Scope, column: Callable[[AggregateCal
     return Call("Divide", operands, call.type, (("evalMode", mode),))
 
 
-def _with_place(function: Call, order: Sequence[SortKey]) -> Call:
+def with_place(function: Call, order: Sequence[SortKey]) -> Call:
     return replace(function, args=(*function.args, positions.place(order))) if order else function
 
 
-def _in_order(call: AggregateCall, order: Sequence[SortKey], in_window: bool = False) -> AggregateCall:
+def in_order(call: AggregateCall, order: Sequence[SortKey], in_window: bool = False) -> AggregateCall:
     """The call as one that does not depend on the order in which its rows arrive, but on this one."""
     function = call.function
     value, *others = function.args
@@ -114,73 +111,71 @@ def _in_order(call: AggregateCall, order: Sequence[SortKey], in_window: bool = F
     elif function.name in ("First", "Last") and not in_window:
         name, present = "MinBy" if function.name == "First" else "MaxBy", [value] * bool(function.option("ignoreNulls"))
     else:
-        return replace(call, function=_with_place(function, order))
+        return replace(call, function=with_place(function, order))
     conditions = (*filter(None, [call.filter]), *(predicate("IsNotNull", expr) for expr in present))
     picked = replace(function, name=name, args=(value, positions.place(order)), options=())
     return AggregateCall(picked, filter=conjunction(conditions))
 
 
-def _check(call: AggregateCall) -> None:
+def checked(call: AggregateCall, window: str = "") -> AggregateCall:
     """Raises `Unsupported` if the engine lacks the function. The arguments have passed when they were translated."""
-    lower_aggregate(call.map(lambda expr: expr if isinstance(expr, Literal) else Column(0, expr.type)), ["c0"])
+    lower_aggregate(call.map(lambda expr: expr if isinstance(expr, Literal) else Column(0, expr.type)), ["c0"], window)
+    return call
 
 
-def _groups(
-    keys: list[SparkExpression],
-    found: list[SparkExpression],
-    ordered: set[bytes],
-    source: p.Plan,
-    scope: Scope,
-    by_spark: Sequence[SparkExpression] = (),
-) -> tuple[p.Plan, dict[bytes, Expr]]:
-    """The groups, and by its fingerprint the value of each key and each aggregate expression."""
-    collated = {key.fingerprint: value for key in keys if (value := scope.translate(key)).type.is_collated}
-    picks = bool(collated) or any(each.fingerprint in ordered for each in found)
-    cut = (
-        partitions.partitioned(source, picks or any(each.fingerprint in ordered for each in by_spark))
-        if by_spark
-        else None
-    )
-    rows, order = cut[:2] if cut else positions.positioned(source) if picks else (source, ())
+@dataclass(frozen=True)
+class Grouping:
+    """The aggregate expressions that are `ordered` follow the order of rows, and go by their fingerprints.
 
-    grouped: dict[Expr, Column] = {}
-    computed: dict[bytes, Expr] = {}
-    for key in keys:
-        expr = scope.key(key)
-        expr = Call("NormalizeNaNAndZero", (expr,), expr.type) if expr.type.is_floating else expr
-        comparable = _as_key(expr)
-        held: Expr = grouped.setdefault(comparable, Column(len(grouped), comparable.type))
-        if comparable is not expr:
-            held = Call("MapFromEntries", (held,), expr.type, session=scope.session)
-        computed[key.fingerprint] = held
-    order = positions.distinct(order, grouped)
-    calls: dict[AggregateCall, Column] = {}
+    So do the collated keys, of which a group shows the `spellings` in its first row. A window's partition is in its
+    `window_order`.
+    """
 
-    def column(call: AggregateCall, follows_order: bool) -> Column:
-        _check(call := _in_order(call, order) if follows_order else call)
-        return calls.setdefault(call, Column(len(grouped) + len(calls), call.type))
+    source: p.Plan
+    keys: tuple[Expr, ...]
+    scope: Scope
+    ordered: set[bytes]
+    spellings: Mapping[bytes, Expr] = field(default_factory=dict)
+    window_order: tuple[SortKey, ...] | None = None
 
-    for fingerprint, text in collated.items():  # A group shows the spelling of its first row.
-        computed[fingerprint] = column(AggregateCall(Call("First", (text,), text.type)), follows_order=True)
-    refused = []
-    for each in found:
-        try:
-            computed[each.fingerprint] = _value(each, scope, partial(column, follows_order=each.fingerprint in ordered))
-        except Unsupported:
-            if each.field("isDistinct"):  # Spark's code would get the values in the order of a hash table.
-                raise
-            refused.append(each)
-    if refused:
-        return _groups(
-            keys, [each for each in found if each not in refused], ordered, source, scope, [*by_spark, *refused]
-        )
+    def _natively(
+        self, rows: p.Plan, order: Sequence[SortKey], found: Sequence[SparkExpression]
+    ) -> tuple[p.Aggregate, dict[bytes, Expr]]:
+        """Without the values that the engine lacks."""
+        calls: dict[AggregateCall, Column] = {}
 
-    plain = p.Aggregate(rows, tuple(grouped), tuple(calls))
-    if not cut:
-        return plain, computed
-    plan = folds.with_folds(plain, cut._replace(keys=order), by_spark, scope)
-    added = plan.columns[len(plain.types) :]
-    return plan, computed | {each.fingerprint: value for each, value in zip(by_spark, added, strict=True)}
+        def column(call: AggregateCall, follows_order: bool) -> Column:
+            call = checked(in_order(call, order) if follows_order else call)
+            return calls.setdefault(call, Column(len(self.keys) + len(calls), call.type))
+
+        computed: dict[bytes, Expr] = {
+            fingerprint: column(AggregateCall(Call("First", (text,), text.type)), follows_order=True)
+            for fingerprint, text in self.spellings.items()
+        }
+        for each in found:
+            try:
+                own = partial(column, follows_order=each.fingerprint in self.ordered)
+                computed[each.fingerprint] = value_of(each, self.scope, own)
+            except Unsupported:
+                if each.field("isDistinct"):  # Spark's code would get the values in the order of a hash table.
+                    raise
+        return p.Aggregate(rows, self.keys, tuple(calls)), computed
+
+    def of(self, found: Sequence[SparkExpression]) -> tuple[p.Plan, dict[bytes, Expr]]:
+        """The groups, and by its fingerprint the value of each of these aggregate expressions and of each spelling."""
+        picks = bool(self.spellings) or any(each.fingerprint in self.ordered for each in found)
+        of_window = self.window_order is not None
+        source = p.Sort(self.source, self.window_order or ()) if of_window else self.source
+        rows, order = positions.positioned(source) if picks else (self.source, ())
+        plain, computed = self._natively(rows, positions.distinct(order, self.keys), found)
+        if not (lacking := {each.fingerprint: each for each in found if each.fingerprint not in computed}):
+            return plain, computed
+
+        cut = partitions.partitioned(source, merges=picks)
+        cut = cut._replace(keys=positions.distinct(cut.keys, self.keys))
+        plain, computed = self._natively(cut.plan, cut.keys, [each for each in found if each.fingerprint in computed])
+        plan = folds.with_folds(plain, cut, list(lacking.values()), self.scope, of_window)
+        return plan, computed | dict(zip(lacking, plan.columns[len(plain.types) :], strict=True))
 
 
 def aggregate(step: Translation) -> p.Plan:
@@ -193,74 +188,24 @@ def aggregate(step: Translation) -> p.Plan:
         step.absorbed.append(below)
         below = below.children[0]
     keys = [key.children[0] if key.kind == "Alias" else key for key in step.fields.keys]
-    found = list({each.fingerprint: each for each in find(results, "AggregateExpression")}.values())
+    found = list(find(results, "AggregateExpression"))
     source = step.with_subqueries(step.relation(below), [keys, found])
+    scope = step.scope(source)
     ordered = {call.fingerprint for call in row_order.ordered_calls(results, below)}
-    plan, computed = _groups(keys, found, ordered, source.plan, step.scope(source))
+    collated = {key.fingerprint: value for key in keys if (value := scope.translate(key)).type.is_collated}
+
+    grouped: dict[Expr, Column] = {}
+    computed: dict[bytes, Expr] = {}
+    for key in keys:
+        expr = scope.key(key)
+        expr = Call("NormalizeNaNAndZero", (expr,), expr.type) if expr.type.is_floating else expr
+        comparable = _as_key(expr)
+        held: Expr = grouped.setdefault(comparable, Column(len(grouped), comparable.type))
+        if comparable is not expr:
+            held = Call("MapFromEntries", (held,), expr.type, session=scope.session)
+        computed[key.fingerprint] = held
+    plan, values = Grouping(source.plan, tuple(grouped), scope, ordered, collated).of(found)
 
     groups = step.with_subqueries(Relation(plan, ()), results, outside="AggregateExpression")
-    outer = replace(step.scope(groups), computed=computed)
+    outer = replace(step.scope(groups), computed=computed | values)
     return p.projected(groups.plan, map(outer.translate, results), step.node.names)
-
-
-def _frame(source: SparkExpression, scope: Scope) -> Frame:
-    def bound(edge: SparkExpression) -> Literal | None:
-        if edge.kind.startswith("Unbounded"):
-            return None
-        offset = Literal(0, INTEGER) if edge.kind == "CurrentRow" else scope.translate(edge)
-        if not isinstance(offset, Literal):
-            raise Unsupported("a window frame with a computed bound")
-        if offset.type.is_floating and scope.session.spark < (4, 0):  # It places NaN otherwise in such a frame.
-            raise Unsupported("a window frame with an offset in floats, on this version of Spark")
-        return offset
-
-    return Frame(source.field("frameType") == "RowFrame", *map(bound, source.children))
-
-
-def _is_running(frame: Frame) -> bool:
-    return frame.lower is None and frame.upper == Literal(0, INTEGER)
-
-
-def _skips_rows(call: Call | AggregateCall) -> bool:
-    return isinstance(call, Call) or bool(call.filter or call.function.option("ignoreNulls"))
-
-
-def window(step: Translation) -> p.Plan:
-    results, partition, order = step.fields.window_expression, step.fields.partition_spec, step.fields.order_spec
-    source = step.with_subqueries(step.child(), [results, partition, order])
-    scope = step.scope(source)
-    keys, sort_keys = tuple(map(scope.key, partition)), tuple(map(scope.sort_key, order))
-    ordered = {call.fingerprint for call in row_order.ordered_calls(results, step.node.children[0])}
-    asked = [key for key in (*keys, *(key.value for key in sort_keys)) if key.uses_spark]
-    rows, columns = p.with_columns(source.plan, asked)  # The engine's windows take no call of Spark's code as a key.
-    held = dict(zip(asked, columns, strict=True))
-    keys = tuple(held.get(key, key) for key in keys)
-    sort_keys = tuple(replace(key, value=held.get(key.value, key.value)) for key in sort_keys)
-    plan = p.Window(rows, keys, sort_keys, ())
-    plan = positions.for_window(rows, keys, sort_keys) if row_order.picks(step.node) else plan
-    whole_order = (*sort_keys, *plan.ties)
-    calls: dict[WindowCall, Column] = {}
-
-    def column(function: Call | AggregateCall, frame: Frame, follows_order: bool) -> Column:
-        name = function.name if isinstance(function, Call) else function.function.name
-        if name == "First" and not frame.rows and _is_running(frame) and not _skips_rows(function):
-            frame = replace(frame, rows=True)
-        among_peers = follows_order and bool(plan.ties) and WindowCall(function, frame).follows_peers
-        if isinstance(function, Call):
-            function = _with_place(function, whole_order) if among_peers else function
-        elif among_peers or name in ("MinBy", "MaxBy"):
-            function = _in_order(function, whole_order, in_window=True)
-        return calls.setdefault(WindowCall(function, frame), Column(len(plan.child.types) + len(calls), function.type))
-
-    def value(function: SparkExpression, specification: SparkExpression) -> Expr:
-        if function.kind in ("Lag", "Lead"):
-            return column(scope.function(function), _WHOLE_PARTITION, False)
-        frame = _frame(specification.children[-1], scope)
-        if function.kind == "AggregateExpression":
-            return _value(function, scope, partial(column, frame=frame, follows_order=function.fingerprint in ordered))
-        return column(scope.function(function), frame, function.kind == "NthValue")
-
-    computed = {each.fingerprint: value(*each.children) for each in find(results, "WindowExpression")}
-    plan = replace(plan, calls=tuple(calls))
-    added = map(replace(scope, computed=computed).translate, results)
-    return p.projected(plan, (*plan.columns[: len(source.ids)], *added), step.node.names)

@@ -9,24 +9,27 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from stoker.native.duckdb.registry import AGGREGATES
 from stoker.planner.expressions import Scope
 from stoker.planner.messages.plans import SparkExpression
+from stoker.planner.spark_plan import SparkNode, find
 from stoker.rewrite import partial, partitions, positions
 from stoker.rewrite.analysis.estimates import distinct_values, estimate, width
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import AggregateCall, Call, Column, Expr, Lambda, Literal, Variable
+from stoker.rewrite.ir.expressions import AggregateCall, Call, Column, Expr, Lambda, Variable, struct_of
 from stoker.rewrite.ir.nodes import Unsupported
-from stoker.rewrite.ir.types import BINARY, STRING, Type
+from stoker.rewrite.ir.types import BINARY, Type
 from stoker.rewrite.policy import MIB
 
 # The engine holds a list whole, and one thread folds it.
 _MOST_LIST_BYTES = 256 * MIB
+_TAKEN_APART = ("Average", "PivotFirst")
 
 
-def _struct(values: Sequence[Expr]) -> Call:
-    names = tuple(f"f{index}" for index in range(len(values)))
-    args = tuple(arg for name, value in zip(names, values, strict=True) for arg in (Literal(name, STRING), value))
-    return Call("CreateNamedStruct", args, Type("struct", children=tuple(value.type for value in values), names=names))
+def follows_partitions(node: SparkNode) -> bool:
+    """Whether it is an aggregate whose value may depend on how Spark's partitions divide its rows."""
+    functions = (call.children[0] for call in find(node.fields.results, "AggregateExpression"))
+    return any(function.kind not in AGGREGATES and function.kind not in _TAKEN_APART for function in functions)
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class _Listed:
 
     @property
     def call(self) -> AggregateCall:
-        row, options = _struct(self.values), (("quantiles", self.quantiles),)
+        row, options = struct_of(self.values), (("quantiles", self.quantiles),)
         return AggregateCall(Call("CollectRows", (row, self.place), Type("array", children=(row.type,)), options))
 
     def only(self, column: Column, values: Sequence[Expr]) -> Expr:
@@ -48,7 +51,7 @@ class _Listed:
             return column
         row = Variable(0, column.type.children[0])
         places = [self.values.index(value) for value in values]
-        fewer = _struct([Call("GetStructField", (row,), self.values[i].type, (("ordinal", i),)) for i in places])
+        fewer = struct_of([Call("GetStructField", (row,), self.values[i].type, (("ordinal", i),)) for i in places])
         return Call("ArrayTransform", (column, Lambda((row,), fewer)), Type("array", children=(fewer.type,)))
 
 
@@ -89,7 +92,7 @@ def _listed(folds: list[_Fold], wanted: list[tuple[Expr, ...]], place: Expr) -> 
     return _Listed(values, place, sum(fold.is_quantile for fold in folds))
 
 
-def _by_group(plain: p.Aggregate, folds: list[_Fold], partition: Expr, place: Expr) -> p.Plan:
+def _by_group(plain: p.Aggregate, folds: list[_Fold], partition: Expr, place: Expr, step: str) -> p.Plan:
     """One list for each group."""
     wanted = [(*fold.arguments, *[partition] * (partition != partitions.ONLY or not fold.arguments)) for fold in folds]
     listed = _listed(folds, wanted, place)
@@ -98,7 +101,7 @@ def _by_group(plain: p.Aggregate, folds: list[_Fold], partition: Expr, place: Ex
     if rows * width(listed.call.type.children[0]) > _MOST_LIST_BYTES:
         raise Unsupported("an aggregate that the engine lacks, of groups that may be too large to hold")
     groups = replace(plain, calls=(*plain.calls, listed.call))
-    values = (fold.step("whole", listed.only(groups.columns[-1], own)) for fold, own in zip(folds, wanted, strict=True))
+    values = (fold.step(step, listed.only(groups.columns[-1], own)) for fold, own in zip(folds, wanted, strict=True))
     return p.Project(groups, (*groups.columns[:-1], *values))
 
 
@@ -121,9 +124,11 @@ def _by_partition(plain: p.Aggregate, folds: list[_Fold], partition: Expr, place
 
 
 def with_folds(
-    plain: p.Aggregate, rows: partitions.Partitioned, sources: Sequence[SparkExpression], scope: Scope
+    plain: p.Aggregate, rows: partitions.Partitioned, sources: Sequence[SparkExpression], scope: Scope, of_window: bool
 ) -> p.Plan:
     """The columns of the engine's aggregate over these rows, and then one for each of Spark's aggregate expressions."""
     folds, place = [_Fold(source, scope) for source in sources], positions.place(rows.keys)
     splits = partial.is_mergeable(plain) and not partial.distinct_inputs(plain) and rows.partition != partitions.ONLY
-    return (_by_partition if splits else _by_group)(plain, folds, rows.partition, place)
+    if splits:
+        return _by_partition(plain, folds, rows.partition, place)
+    return _by_group(plain, folds, rows.partition, place, "complete" if of_window else "whole")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from stoker import settings
-from stoker.planner import aggregates, generators, row_ids, row_order, scans, single_joins
+from stoker.planner import aggregates, generators, row_ids, row_order, scans, single_joins, windows
 from stoker.planner.expressions import Scope
 from stoker.planner.messages.plans import SparkExpression
 from stoker.planner.spark_plan import SparkNode, find
@@ -192,7 +192,7 @@ TRANSLATORS: dict[str, Callable[[Translation], p.Plan]] = {
         "python.ArrowEvalPython": _user_functions,
         "python.BatchEvalPython": _user_functions,
         "python.AttachDistributedSequence": row_ids.sequence,
-        "window.Window": aggregates.window,
+        "window.Window": windows.window,
         "window.WindowGroupLimit": lambda step: step.native_child().plan,  # The filter above it does its work.
     }.items()
 }

@@ -117,7 +117,7 @@ def test_sorts_by_nested_values(spark, order, variant):
     "call",
     [
         "sum(o) OVER (ORDER BY p RANGE INTERVAL 1 MONTH PRECEDING)",
-        "percentile(j, 0.9) OVER (PARTITION BY g)",
+        "percentile(j, 0.9) OVER (PARTITION BY g ORDER BY o)",
         "collect_set(b) OVER (PARTITION BY b)",
     ],
 )

@@ -51,6 +51,12 @@ MORE = {
     "sketches": "SELECT g, hll_sketch_agg(s), count_min_sketch(i, 0.1D, 0.9D, 1), "
     "bitmap_count(bitmap_construct_agg(id)) FROM t GROUP BY g",
     "declarative": "SELECT g, string(sum(make_dt_interval(i))), string(avg(make_ym_interval(i))) FROM t GROUP BY g",
+    "window": f"SELECT id, {ROUGH.replace('#', 'i')} OVER w, sum(i) OVER w, percentile(x, 0.9) OVER w, "
+    "approx_count_distinct(s) OVER w FROM t WINDOW w AS (PARTITION BY g, b)",
+    "window by odd keys": "SELECT id, percentile_approx(i, 0.5) OVER (PARTITION BY s, r, a) FROM t",
+    "window in order": "SELECT id, histogram_numeric(i, 3) OVER w, first(id) OVER w FROM u WINDOW w AS "
+    "(PARTITION BY g ORDER BY id % 7 DESC ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)",
+    "window of all rows": "SELECT id, histogram_numeric(i, 3) OVER () FROM u",
     "nested": "SELECT g, mode(r), mode(a) FROM t GROUP BY g",
 }
 

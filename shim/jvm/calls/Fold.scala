@@ -10,6 +10,7 @@ import org.apache.spark.sql.types.{BinaryType, ByteType, DataType}
 /**
  * Runs Spark's code for one aggregate over the rows of one group after another, as `stoker.native.io.folds` sends them.
  * The `step` "partial" makes a buffer of a group's rows, "final" makes the value of its buffers, and "whole" does both.
+ * "complete" makes the value of its rows with no buffer in between, as a window does.
  */
 class Fold(bound: AggregateExpression, arguments: Seq[DataType], step: String) {
   import Fold._
@@ -19,37 +20,37 @@ class Fold(bound: AggregateExpression, arguments: Seq[DataType], step: String) {
   val dataType: DataType = if (step == "partial") BinaryType else bound.dataType
 
   private val marks = parameters.size - 1
-  private val (gathers, merges) = (step != "final", step != "partial")
+  private val (gathers, merges) = (step != "final", step == "final" || step == "whole")
   private val inputs = arguments.map(AttributeReference("argument", _)())
   private val aggregate = bound.transform { case column: BoundReference => inputs(column.ordinal) }.asInstanceOf[AggregateExpression]
   private val buffers = aggregate.aggregateFunction.inputAggBufferAttributes
-  private val partial = new Step(aggregate.copy(mode = Partial), inputs)
-  private val merged = new Step(aggregate.copy(mode = Final, filter = None), buffers)
+  private val gathering = new Step(if (step == "complete") aggregate else aggregate.copy(mode = Partial), inputs)
+  private val merging = new Step(aggregate.copy(mode = Final, filter = None), buffers)
   private val quantiles = QuantileBuilder.of(bound).orNull
 
-  private def buffer(): UnsafeRow = {
-    if (quantiles != null) partial.buffer.update(0, quantiles.finish())
-    partial.finish()
+  private def gathered(): UnsafeRow = {
+    if (quantiles != null) gathering.buffer.update(0, quantiles.finish())
+    gathering.finish()
   }
 
   private def merge(bytes: Array[Byte]): Unit = {
     val row = new UnsafeRow(buffers.size)
     row.pointTo(bytes, bytes.length)
-    merged.add(row)
+    merging.add(row)
   }
 
   /** Whether the row ends its group. */
   def add(row: InternalRow): Boolean = {
     val mark = row.getByte(marks)
     if (mark != NoRows) {
-      if (!gathers) merge(row.getBinary(0)) else if (quantiles != null) quantiles.add(row) else partial.add(row)
+      if (!gathers) merge(row.getBinary(0)) else if (quantiles != null) quantiles.add(row) else gathering.add(row)
     }
-    if (merges && (mark == NoRows || (gathers && mark != Within))) merge(buffer().getBytes)
+    if (merges && (mark == NoRows || (gathers && mark != Within))) merge(gathered().getBytes)
     mark >= EndsGroup
   }
 
   /** For the group that has ended. It is valid until the next row is added. */
-  def result(): InternalRow = if (merges) merged.finish() else InternalRow(buffer().getBytes)
+  def result(): InternalRow = if (merges) merging.finish() else if (step == "partial") InternalRow(gathered().getBytes) else gathered()
 }
 
 object Fold {
