@@ -8,8 +8,6 @@ from stoker.planner.operators import TRANSLATORS
 
 # These two are checked against Spark's own examples, in tests/functions/test_documented_examples.py.
 EXCEPTIONS = {
-    "approx_top_k_estimate hll_* kll_* theta_* tuple_*": "Their examples feed on an aggregate that the engine lacks",
-    "schema_of_variant_agg vector_avg vector_sum": "These are aggregates, though Spark lists them among the scalars",
     "session_window": "Spark plans it as an operator of its own",
 }
 BY_SPARKS_CODE = """

@@ -4,9 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyspark.ml.functions import array_to_vector
+from pyspark.ml.stat import Summarizer
 from pyspark.sql import functions as F
 
 from tests.oracle import DISTRIBUTED, STOCK, answer, compare, configured, place
+from tests.queries.test_spark_code import with_functions
 
 BOTH = ({}, DISTRIBUTED)
 # Spark cuts the files into several pieces, and packs some of those into one partition.
@@ -124,6 +127,33 @@ def test_after_a_shuffle_the_value_is_the_same_in_every_run(spark):
 def test_values_that_take_several_blocks(spark):
     query = "SELECT k % 30, md5(count_min_sketch(i, 0.00005D, 0.9D, 1)) FROM u GROUP BY 1"
     compare(spark, query)
+
+
+@pytest.mark.long
+def test_users_aggregates_see_sparks_rows_and_partitions(spark):
+    with_functions(spark).udf.registerJavaUDAF("old_trace", "org.apache.spark.testing.OldTrace")
+    for query in (
+        "SELECT g, trace(s), sum(i), first(seen(i)) FROM t GROUP BY g",
+        "SELECT t.g, old_trace(u.s), median(t.i) FROM t JOIN u USING (k) GROUP BY 1",
+        "SELECT id, trace(s) OVER (PARTITION BY g) FROM u WHERE g IS NOT NULL",
+    ):
+        compare(spark, query, settings=SMALL_PIECES, variants=BOTH)
+
+
+@pytest.mark.long
+def test_an_aggregate_with_an_accumulator_stays_on_spark(spark):
+    query = "SELECT /*+ MERGE(t) */ length(replace(counted_trace(t.s), '|')) FROM t JOIN u USING (k)"
+    report = compare(with_functions(spark), query, "mixed")
+    assert "SortMergeJoin" in report.native_operators
+    assert any(reason.endswith("holds an accumulator") for reason in report.reasons)
+
+
+@pytest.mark.long
+def test_summarizer(spark):
+    vectors = array_to_vector(F.array(F.col("id") * 1.1, F.hash("id") / 7))
+    rows = spark.table("t").select("g", vectors.alias("v"))
+    summary = Summarizer.metrics("mean", "variance", "numNonZeros").summary(F.col("v")).cast("string")
+    compare(spark, lambda: rows.groupBy("g").agg(summary), variants=BOTH)
 
 
 @pytest.mark.long

@@ -183,5 +183,6 @@ def test_a_hive_function():
     spark = with_functions(tables.register(sessions.session(**settings)))
     spark.sql("CREATE TEMPORARY FUNCTION twice AS 'org.apache.spark.testing.HiveTwice'")
     spark.sql("CREATE TEMPORARY FUNCTION hive_up AS 'org.apache.hadoop.hive.ql.udf.generic.GenericUDFUpper'")
-    report = compare(spark, "SELECT twice(s), max(hive_up(s)) FROM t GROUP BY 1", variants=({}, DISTRIBUTED))
-    assert len(report.spark_expressions) == 2
+    spark.sql("CREATE TEMPORARY FUNCTION listed AS 'org.apache.hadoop.hive.ql.udf.generic.GenericUDAFCollectList'")
+    query = "SELECT twice(s), max(hive_up(s)), listed(id) FROM t GROUP BY 1"
+    assert len(compare(spark, query, variants=({}, DISTRIBUTED)).spark_expressions) == 3
