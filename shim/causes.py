@@ -12,6 +12,7 @@ TOO_SMALL = f"its input is below {MIN_INPUT_BYTES.key}"
 DOES_NOT_PAY = "converting its rows would cost more than it saves"
 BATCHES_SHOW = "a Python function above it can see the partitions and batches of Spark's scan"
 BENEATH_CHANCE = "above it depends on Spark's partitions and row order"
+BENEATH_FOLD = f"an aggregate {BENEATH_CHANCE}"
 IDS_LEAVE = "one of Spark's operators sorts by its row ids"
 SHUFFLED_INDEX = "an index of the pandas API, where Spark's shuffle or partitions would show"
 # These are causes only where there is no other. The work beside a Spark operator is often too little by itself.

@@ -11,16 +11,25 @@ EXCEPTIONS = {
     "session_window": "Spark plans it as an operator of its own",
 }
 BY_SPARKS_CODE = """
-    acosh aes_decrypt asinh assert_true atanh bitmap_bit_position bitmap_bucket_number bitmap_count conv date_format
-    e expm1 format_number from_base32 from_csv from_xml hash hmac is_valid_utf8 is_valid_variant is_variant_null
-    jaro_winkler_similarity luhn_check make_timestamp make_valid_utf8 map_zip_with mask overlay
-    parse_json parse_url pi pow power quote raise_error regexp_instr schema_of_csv schema_of_json schema_of_variant
-    schema_of_xml sentences soundex st_asbinary st_geogfromwkb st_geomfromwkb st_setsrid str_to_map time_bucket
-    timestamp_nanos to_base32 to_csv to_number to_variant_object to_xml try_aes_decrypt try_parse_json
-    try_parse_url try_to_number try_validate_utf8 typeof unbase64 unix_nanos validate_utf8
-    variant_delete vector_cosine_similarity vector_inner_product vector_l2_distance vector_norm
-    vector_normalize version xpath xpath_boolean xpath_double xpath_float xpath_int xpath_long xpath_number
-    xpath_short xpath_string xxhash64
+    acosh aes_decrypt approx_top_k_estimate asinh assert_true atanh bitmap_bit_position bitmap_bucket_number
+    bitmap_count conv date_format e expm1 format_number from_base32 from_csv from_xml hash hll_sketch_estimate
+    hll_union hmac is_valid_utf8 is_valid_variant is_variant_null jaro_winkler_similarity kll_sketch_get_n_bigint
+    kll_sketch_get_n_double kll_sketch_get_n_float kll_sketch_get_quantile_bigint kll_sketch_get_quantile_double
+    kll_sketch_get_quantile_float kll_sketch_get_rank_bigint kll_sketch_get_rank_double kll_sketch_get_rank_float
+    kll_sketch_merge_bigint kll_sketch_merge_double kll_sketch_merge_float kll_sketch_to_string_bigint
+    kll_sketch_to_string_double kll_sketch_to_string_float luhn_check make_timestamp make_valid_utf8 map_zip_with mask
+    overlay parse_json parse_url pi pow power quote raise_error regexp_instr schema_of_csv schema_of_json
+    schema_of_variant schema_of_variant_agg schema_of_xml sentences soundex st_asbinary st_geogfromwkb st_geomfromwkb
+    st_setsrid str_to_map theta_difference theta_intersection theta_sketch_estimate theta_union time_bucket
+    timestamp_nanos to_base32 to_csv to_number to_variant_object to_xml try_aes_decrypt try_parse_json try_parse_url
+    try_to_number try_validate_utf8 tuple_difference_double tuple_difference_integer tuple_difference_theta_double
+    tuple_difference_theta_integer tuple_intersection_double tuple_intersection_integer
+    tuple_intersection_theta_double tuple_intersection_theta_integer tuple_sketch_estimate_double
+    tuple_sketch_estimate_integer tuple_sketch_summary_double tuple_sketch_summary_integer tuple_sketch_theta_double
+    tuple_sketch_theta_integer tuple_union_double tuple_union_integer tuple_union_theta_double
+    tuple_union_theta_integer typeof unbase64 unix_nanos validate_utf8 variant_delete vector_avg
+    vector_cosine_similarity vector_inner_product vector_l2_distance vector_norm vector_normalize vector_sum version
+    xpath xpath_boolean xpath_double xpath_float xpath_int xpath_long xpath_number xpath_short xpath_string xxhash64
 """
 _INTRODUCTION = """\
 # Compatibility
@@ -77,8 +86,9 @@ These are the exceptions, whose examples leave the region:
 | --- | --- |
 {exceptions}
 
-Functions that are not deterministic, such as `rand`, stay on Spark, but for [some row ids](row-order.md). So does an
-aggregate or a window function that is not listed below.
+Functions that are not deterministic, such as `rand`, stay on Spark, but for [some row ids](row-order.md).
+An aggregate that is not listed below, or a form of one that its note leaves out, runs by
+[Spark's code](aggregates.md) too. A window function that is not listed stays on Spark.
 
 ## The engine's functions
 

@@ -37,8 +37,8 @@ _MANY_GROUPS, _INTO_MANY_GROUPS = 100_000, 258
 _BROADCAST_BYTES = 10 << 20
 # Nanoseconds to put a row in Spark's order.
 _ORDERED = 60
-# Nanoseconds for a value to reach Spark's code for an aggregate, and those saved for a value of `percentile_approx`.
-_FOLDED, _QUANTILE = 25, 100
+# Nanoseconds for a row and for a value to pass through Spark's code for an aggregate. A quantile wins some back.
+_FOLDED_ROW, _FOLDED_VALUE, _QUANTILE = 160, 25, 150
 _MANY_KEPT = 0.5
 
 
@@ -61,7 +61,7 @@ def _saved_by_folds(rows: Call) -> float:
     """For a row that is listed for the aggregates that Spark's code computes."""
     quantiles = rows.option("quantiles")
     assert isinstance(quantiles, int)
-    return _QUANTILE * quantiles - _ORDERED - _FOLDED * sum(map(_values, rows.args[0].type.children))
+    return _QUANTILE * quantiles - _FOLDED_ROW - _FOLDED_VALUE * sum(map(_values, rows.args[0].type.children))
 
 
 def _has_many_groups(plan: p.Aggregate) -> bool:

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from stoker.native.duckdb.registry import AGGREGATES
+from stoker.planner import python_operators, row_order
 from stoker.planner.expressions import Scope
 from stoker.planner.messages.plans import SparkExpression
-from stoker.planner.spark_plan import SparkNode, find
+from stoker.planner.spark_plan import SparkNode
 from stoker.rewrite import partial, partitions, positions
 from stoker.rewrite.analysis.estimates import distinct_values, estimate, width
 from stoker.rewrite.ir import plans as p
@@ -23,13 +23,19 @@ from stoker.rewrite.policy import MIB
 
 # The engine holds a list whole, and one thread folds it.
 _MOST_LIST_BYTES = 256 * MIB
-_TAKEN_APART = ("Average", "PivotFirst")
+# So many keep all threads busy, and one step then costs less than two.
+_MANY_GROUPS = 10_000
 
 
-def follows_partitions(node: SparkNode) -> bool:
-    """Whether it is an aggregate whose value may depend on how Spark's partitions divide its rows."""
-    functions = (call.children[0] for call in find(node.fields.results, "AggregateExpression"))
-    return any(function.kind not in AGGREGATES and function.kind not in _TAKEN_APART for function in functions)
+def needs_sparks_partitions(node: SparkNode) -> bool:
+    """Whether such an aggregate gets the operator's rows in partitions that are the same in each of Spark's runs."""
+    above = node.parent
+    while above and above.fields.results is None:
+        is_join = above.name.startswith("Broadcast") and above.name.endswith("Join")
+        if not (is_join or above.name.endswith("Aggregate") or python_operators.hands_on(above)):
+            return False
+        above = above.parent
+    return row_order.feeds_fold(node) and row_order.streams(node)
 
 
 @dataclass(frozen=True)
@@ -92,12 +98,16 @@ def _listed(folds: list[_Fold], wanted: list[tuple[Expr, ...]], place: Expr) -> 
     return _Listed(values, place, sum(fold.is_quantile for fold in folds))
 
 
+def _known_groups(plain: p.Aggregate) -> float:
+    """A key that the files tell nothing about counts as one value."""
+    return math.prod(filter(math.isfinite, (distinct_values(plain.child, key) for key in plain.keys)))
+
+
 def _by_group(plain: p.Aggregate, folds: list[_Fold], partition: Expr, place: Expr, step: str) -> p.Plan:
     """One list for each group."""
     wanted = [(*fold.arguments, *[partition] * (partition != partitions.ONLY or not fold.arguments)) for fold in folds]
     listed = _listed(folds, wanted, place)
-    counts = (distinct_values(plain.child, key) for key in plain.keys)
-    rows = estimate(plain.child).rows / math.prod(filter(math.isfinite, counts))
+    rows = estimate(plain.child).rows / _known_groups(plain)
     if rows * width(listed.call.type.children[0]) > _MOST_LIST_BYTES:
         raise Unsupported("an aggregate that the engine lacks, of groups that may be too large to hold")
     groups = replace(plain, calls=(*plain.calls, listed.call))
@@ -129,6 +139,6 @@ def with_folds(
     """The columns of the engine's aggregate over these rows, and then one for each of Spark's aggregate expressions."""
     folds, place = [_Fold(source, scope) for source in sources], positions.place(rows.keys)
     splits = partial.is_mergeable(plain) and not partial.distinct_inputs(plain) and rows.partition != partitions.ONLY
-    if splits:
+    if splits and _known_groups(plain) < _MANY_GROUPS:
         return _by_partition(plain, folds, rows.partition, place)
     return _by_group(plain, folds, rows.partition, place, "complete" if of_window else "whole")

@@ -12,6 +12,7 @@ from stoker.planner import (
     file_names,
     fills,
     float_sums,
+    folds,
     python_operators,
     row_ids,
     row_order,
@@ -248,6 +249,8 @@ class _Chooser:
             return "its input comes from Spark"
         if above.sees_batches and python_operators.has_fixed_batches(region.root):
             return causes.BATCHES_SHOW
+        if folds.needs_sparks_partitions(region.root):
+            return causes.BENEATH_FOLD
         if region.root in self.context.layouts.unfinished:
             is_layout = region.root.fields.num_partitions
             return f"the operator {region.root.name}" if is_layout else "its input comes from Spark"

@@ -110,6 +110,16 @@ def test_the_rows_that_spark_feeds_keep_their_partitions(spark):
 
 
 @pytest.mark.long
+def test_a_region_does_not_change_the_partitions_of_an_aggregate_above_it(spark):
+    rows = spark.table("t").join(spark.table("u").select("k"), "k").where("b")
+    called = rows.select(F.udf(lambda i: i, "int")("i").alias("i"))
+    report = compare(spark, lambda: called.selectExpr(rough("i")), "mixed", settings=SMALL_PIECES, variants=BOTH)
+    assert "ObjectHashAggregate" in report.native_operators
+    for moved in (rows.coalesce(2), rows.repartition(3)):
+        compare(spark, lambda moved=moved: moved.selectExpr(rough("i")), "mixed", settings=SMALL_PIECES)
+
+
+@pytest.mark.long
 def test_many_groups_have_the_value_of_a_spark_that_does_not_sort_them(spark):
     unsorted = {"spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "1000"}
     compare(spark, "SELECT k, percentile_approx(i, 0.5, 3) FROM t GROUP BY k", settings=unsorted, variants=BOTH)
