@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from stoker.native.duckdb.expressions import lower_aggregate
+from stoker.native.duckdb.registry import AGGREGATES
 from stoker.planner import folds, row_order
 from stoker.planner.expressions import Scope
 from stoker.planner.messages.plans import SparkExpression
@@ -156,9 +157,10 @@ class Grouping:
             try:
                 own = partial(column, follows_order=each.fingerprint in self.ordered)
                 computed[each.fingerprint] = value_of(each, self.scope, own)
-            except Unsupported:
+            except Unsupported as refusal:
                 if each.field("isDistinct"):  # Spark's code would get the values in the order of a hash table.
-                    raise
+                    name, reason = each.children[0].kind, str(refusal)
+                    raise Unsupported(reason if name in AGGREGATES else f"{name} with DISTINCT") from refusal
         return p.Aggregate(rows, self.keys, tuple(calls)), computed
 
     def of(self, found: Sequence[SparkExpression]) -> tuple[p.Plan, dict[bytes, Expr]]:

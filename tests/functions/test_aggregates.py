@@ -196,7 +196,7 @@ def test_is_rerun(spark, rows, call, raises):
 
 @pytest.mark.parametrize(
     "call",
-    ["collect_set(b)", "collect_list(DISTINCT b)", "approx_percentile(DISTINCT j, 0.5)"],
+    ["collect_set(b)", "collect_list(DISTINCT b)"],
 )
 def test_stays_on_spark(spark, rows, call):
     report = compare(spark, f"SELECT {call} FROM grouped WHERE o % 2 = 0", where="mixed")

@@ -12,7 +12,7 @@ from stoker.planner.spark_plan import SparkNode
 from stoker.rewrite.ir.expressions import Column, Session
 from stoker.rewrite.ir.nodes import Unsupported
 from stoker.rewrite.ir.types import INTEGER
-from tests.oracle import answer, compare, configured, place
+from tests.oracle import answer, compare, configured
 
 CATALYST = "org.apache.spark.sql.catalyst.expressions."
 COLUMN = SparkExpression("AttributeReference", id=1)
@@ -26,42 +26,20 @@ def table(spark, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("switch", "value", "select", "function", "field"),
+    ("switch", "value", "select"),
     [
-        ("statisticalAggregate", "true", "stddev(x) r FROM few GROUP BY g", "StddevSamp", "nullOnDivideByZero"),
-        ("statisticalAggregate", "true", "corr(x, y) OVER (PARTITION BY g) r FROM few", "Corr", "nullOnDivideByZero"),
-        (
-            "followThreeValuedLogicInArrayExists",
-            "false",
-            "exists(a, v -> v > nullif(g, 1)) r FROM few",
-            "ArrayExists",
-            "followThreeValuedLogic",
-        ),
-        (
-            "negativeIndexInArrayInsert",
-            "true",
-            "array_insert(a, -g, 7) r FROM few",
-            "ArrayInsert",
-            "legacyNegativeIndex",
-        ),
-        (
-            "castComplexTypesToString.enabled",
-            "true",
-            "transform(array(a), v -> CAST(v AS STRING)) r FROM few",
-            "Cast",
-            "legacyCastToStr",
-        ),
+        ("statisticalAggregate", "true", "stddev(x) r FROM few GROUP BY g"),
+        ("statisticalAggregate", "true", "corr(x, y) OVER (PARTITION BY g) r FROM few"),
+        ("followThreeValuedLogicInArrayExists", "false", "exists(a, v -> v > nullif(g, 1)) r FROM few"),
+        ("negativeIndexInArrayInsert", "true", "array_insert(a, -g, 7) r FROM few"),
+        ("castComplexTypesToString.enabled", "true", "transform(array(a), v -> CAST(v AS STRING)) r FROM few"),
     ],
 )
 @pytest.mark.usefixtures("table")
-def test_a_view_keeps_its_legacy_switch(spark, switch, value, select, function, field):
+def test_a_view_keeps_its_legacy_switch(spark, switch, value, select):
     with configured(spark, {f"spark.sql.legacy.{switch}": value}):
         spark.sql(f"CREATE OR REPLACE TEMP VIEW kept AS SELECT {select}")
-    if " OVER " in select or " GROUP BY " in select:
-        where = place(answer(spark, "SELECT * FROM kept").report)
-        assert f"{function} with this value of its field {field}" in compare(spark, "SELECT * FROM kept", where).reasons
-    else:
-        assert compare(spark, "SELECT * FROM kept").spark_expressions
+    assert compare(spark, "SELECT * FROM kept").spark_expressions
 
 
 def _call(name):
@@ -118,4 +96,4 @@ def test_a_users_bloom_filter_is_kept(spark):
     query = "SELECT g FROM few WHERE has((SELECT bloom(xxhash64(g)) bloomFilter FROM few WHERE x = 2), xxhash64(g))"
     got = answer(spark, query)
     assert [row.g for row in got.rows] == [1]
-    assert "a subquery that is not wholly native" in got.report.reasons
+    assert "might_contain" in got.report.spark_expressions

@@ -120,6 +120,12 @@ def test_a_region_does_not_change_the_partitions_of_an_aggregate_above_it(spark)
 
 
 @pytest.mark.long
+def test_distinct_values_stay_on_spark_with_their_scan(spark):
+    report = compare(spark, "SELECT percentile_approx(DISTINCT i, 0.5) FROM t WHERE b", "spark")
+    assert report.causes == ["ApproximatePercentile with DISTINCT"]
+
+
+@pytest.mark.long
 def test_many_groups_have_the_value_of_a_spark_that_does_not_sort_them(spark):
     unsorted = {"spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "1000"}
     compare(spark, "SELECT k, percentile_approx(i, 0.5, 3) FROM t GROUP BY k", settings=unsorted, variants=BOTH)

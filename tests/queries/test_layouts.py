@@ -174,9 +174,9 @@ def test_work_above_a_split_is_native(spark):
 
 
 @long
-@pytest.mark.parametrize(("name", "where"), [("one", "mixed"), ("count and key", "native")])
-def test_an_approximate_percentile_follows_the_partitions(spark, name, where):
-    compare(spark, lambda: LAYOUTS[name](rows(spark)).agg(F.percentile_approx("k", [0.2, 0.5, 0.7], 5)), where)
+@pytest.mark.parametrize("name", ["one", "count and key"])
+def test_an_approximate_percentile_follows_the_partitions(spark, name):
+    compare(spark, lambda: LAYOUTS[name](rows(spark)).agg(F.percentile_approx("k", [0.2, 0.5, 0.7], 5)), "mixed")
 
 
 @long

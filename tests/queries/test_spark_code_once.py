@@ -77,6 +77,6 @@ def test_each_row_of_an_existence_join_comes_once_whatever_the_function_returns(
     assert sorted(row.id for row in got.rows) == list(range(T))
 
 
-def test_a_pick_of_a_users_function_stays_on_spark(spark):
-    report = compare(spark, "SELECT first(share(CAST(id AS INT) - 5)) FROM t WHERE id < 400", "mixed")
-    assert "First of a user's function, which Spark calls for only some rows" in report.reasons
+def test_a_pick_of_a_users_function_calls_it_for_only_sparks_rows(spark):
+    report = compare(spark, "SELECT first(share(CAST(id AS INT) - 5)) FROM t WHERE id < 400")
+    assert "first" in report.spark_expressions

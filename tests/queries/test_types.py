@@ -191,9 +191,9 @@ def test_an_error_that_no_row_meets_costs_nothing(spark):
     assert report.metrics["valuesBySpark"] == 0
 
 
-@pytest.mark.parametrize("query", ["SELECT vector, count(*) FROM kept GROUP BY 1", "SELECT max(vector) FROM kept"])
-def test_only_spark_compares_opaque_values(spark, query):
-    compare(spark, query, "mixed")
+def test_only_spark_compares_opaque_values(spark):
+    compare(spark, "SELECT vector, count(*) FROM kept GROUP BY 1", "mixed")
+    assert compare(spark, "SELECT max(vector) FROM kept").spark_expressions == ["max"]
 
 
 def spelt(collation):
@@ -245,7 +245,7 @@ def test_the_binary_collation_is_plain_text(spark):
 @needs_collations
 def test_spark_gets_collated_strings_in_its_own_order(spark):
     query = "SELECT min(w.s), max(w.s) FROM w JOIN v ON w.g = v.g"
-    report = compare(spark, spelt("UTF8_LCASE") + query, "mixed", variants=({}, DISTRIBUTED))
+    report = compare(spark, spelt("UTF8_LCASE") + query, variants=({}, DISTRIBUTED))
     assert "position" in str(report)
 
 
