@@ -6,7 +6,7 @@ import java.util.Arrays
 import org.apache.arrow.vector.FieldVector
 
 import org.apache.spark.sql.catalyst.InternalRow
-import org.apache.spark.sql.execution.stoker.CachedColumn.{padded, HeaderBytes, Start}
+import org.apache.spark.sql.execution.stoker.CachedColumn.{padded, HeaderBytes}
 import org.apache.spark.unsafe.Platform
 
 /** Collects one column of one cached batch. */
@@ -82,7 +82,7 @@ private abstract class ArrowWriter extends ColumnWriter {
       bytes(HeaderBytes + index) = (~missing.array(index)).toByte
       index += 1
     }
-    bytes -> (Start + codes)
+    bytes -> (CachedColumn.Start + codes)
   }
 
   /** Each of the values less the base, in `width` bytes. */

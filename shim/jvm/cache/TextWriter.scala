@@ -5,7 +5,7 @@ import java.util.Arrays
 import org.apache.arrow.vector.FieldVector
 
 import org.apache.spark.sql.catalyst.InternalRow
-import org.apache.spark.sql.execution.stoker.CachedColumn.{padded, Start}
+import org.apache.spark.sql.execution.stoker.CachedColumn.padded
 import org.apache.spark.unsafe.Platform
 import org.apache.spark.unsafe.types.UTF8String
 
@@ -55,7 +55,7 @@ private final class TextWriter(isString: Boolean, tally: Tally) extends ArrowWri
 
   /** Up to 8 bytes of a row, from this place in it. */
   private def word(row: Int, place: Int): Long = {
-    val whole = Platform.getLong(data.array, Start + starts(row) + place)
+    val whole = Platform.getLong(data.array, CachedColumn.Start + starts(row) + place)
     val left = length(row) - place
     if (left >= 8) whole else whole & (1L << 8 * left) - 1
   }
