@@ -14,6 +14,8 @@ from stoker.receipt.event_log import EventLog
 _NOT_SQL = "jobs that are not SQL queries"
 _UNEXPLAINED = "no recorded cause: Stoker was switched off, or Spark planned the query ahead of its run"
 _HANDING_OVER = "handing over native results, and committing files"
+# These keep their first reason only where a region encodes the files.
+_COMMITTING = ("the operator DataWritingCommand", "the operator WriteFiles")
 _DESCRIPTION_LENGTH = 120
 
 
@@ -78,6 +80,7 @@ class _Application:
         self.queries: dict[int, Query] = {}
         self.stages: list[_Stage] = []
         self._owners: dict[int, int | None] = {}
+        self._fills: set[int] = set()
 
     def add(self, event: dict[str, Any]) -> None:
         match event["Event"].rpartition(".")[2].removeprefix("SparkListener"):
@@ -96,10 +99,16 @@ class _Application:
                 owner = (event.get("Properties") or {}).get("spark.sql.execution.id")
                 self._owners[event["Stage Info"]["Stage ID"]] = owner and int(owner)
             case "StageCompleted" if "Submission Time" in (info := event["Stage Info"]):
-                native = any(rdd["Name"] == "FragmentRDD" for rdd in info["RDD Info"])
+                native = self._is_native(info["RDD Info"])
                 start = info["Submission Time"]
                 owner = self._owners.get(info["Stage ID"])
                 self.stages.append(_Stage(owner, native, start, max(start, info["Completion Time"])))
+
+    def _is_native(self, rdds: list[dict[str, Any]]) -> bool:
+        """Every stage that reads a cache lists the RDD that fills it, and the first one runs it."""
+        fills = {rdd["RDD ID"] for rdd in rdds if rdd["Name"] == "FillRDD"} - self._fills
+        self._fills |= fills
+        return bool(fills) or any(rdd["Name"] == "FragmentRDD" for rdd in rdds)
 
     def _query(self, number: int) -> Query:
         """A query is planned before its start is logged."""
@@ -115,7 +124,8 @@ class _Application:
 
 
 def _causes(query: Query) -> list[str]:
-    return query.obstacles or root_causes(query.stayed) or [_HANDING_OVER if query.native_seconds else _UNEXPLAINED]
+    stayed = (reason for reason in query.stayed if not (query.native_seconds and reason in _COMMITTING))
+    return query.obstacles or root_causes(stayed) or [_HANDING_OVER if query.native_seconds else _UNEXPLAINED]
 
 
 def _ranked(costs: dict[str, list[float]]) -> list[Cause]:
