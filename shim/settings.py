@@ -96,7 +96,8 @@ MIN_INPUT_BYTES = _declare(
     "minInputBytes",
     size,
     "4m",
-    "A region with less input stays on Spark. 0 offloads all that is eligible, whatever the cost.",
+    "A region with less input stays on Spark. A row of Parquet counts as 4 bytes or more, and so does each that a "
+    "self-join, a cross join or an explode is expected to make. 0 offloads all that is eligible, whatever the cost.",
 )
 SINGLE_TASK_MAX_BYTES = _declare(
     "singleTask.maxBytes",

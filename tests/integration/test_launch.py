@@ -15,10 +15,11 @@ TABLE_FORMATS = "io.delta:delta-spark_2.12:3.3.2,org.apache.iceberg:iceberg-spar
 
 
 def run_suite(name, packages, environment):
-    launch = {"PYSPARK_SUBMIT_ARGS": f"--packages {packages} pyspark-shell"}
-    command = [sys.executable, "-m", "pytest", "--tb=short", Path(__file__).with_name(name)]
+    launch = {"PYSPARK_SUBMIT_ARGS": f"--packages {packages} pyspark-shell"} if packages else {}
+    command = [sys.executable, "-m", "pytest", "--tb=short", "-rP", Path(__file__).with_name(name)]
     done = subprocess.run(command, env=environment | launch, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-8000:]
+    print(done.stdout)
 
 
 def test_s3():
@@ -27,3 +28,11 @@ def test_s3():
 
 def test_delta_and_iceberg():
     run_suite("table_formats_suite.py", TABLE_FORMATS, spark_versions.environment("3.5"))
+
+
+@pytest.mark.parametrize(
+    ("library", "release"), [("mllib", None), ("ibis", "4.0"), ("great_expectations", "4.0"), ("splink", None)]
+)
+def test_library(library, release):
+    """Some accept no newer Spark. With `-rP`, pytest shows the `stoker report` of each."""
+    run_suite(f"{library}_suite.py", None, spark_versions.environment(release) if release else os.environ)

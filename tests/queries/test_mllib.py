@@ -1,7 +1,7 @@
 """Queries beneath MLlib's stages."""
 
 import pytest
-from pyspark.ml.classification import RandomForestClassifier
+from pyspark.ml.classification import LogisticRegression, RandomForestClassifier
 from pyspark.ml.clustering import KMeans
 from pyspark.ml.feature import StringIndexerModel, VectorAssembler
 from pyspark.sql import functions as F
@@ -46,3 +46,9 @@ def test_seeded_algorithm_draws_sparks_rows(spark, fitted):
     with configured(spark, STOCK):
         wanted = fitted(assembled(spark))
     assert fitted(assembled(spark)) == wanted
+
+
+@pytest.mark.long
+def test_model_predicts_inside_a_region(spark):
+    model = LogisticRegression(maxIter=1).fit(assembled(spark))
+    compare(spark, lambda: model.transform(assembled(spark)).groupBy("label", "prediction").count())
