@@ -10,6 +10,7 @@ from stoker.rewrite.rules.ask_spark_once import ask_spark_once
 from stoker.rewrite.rules.compare_with_extremes import compare_with_extremes
 from stoker.rewrite.rules.distinct_before_join import distinct_before_join
 from stoker.rewrite.rules.drop_implied_not_null import drop_implied_not_null
+from stoker.rewrite.rules.group_before_sets import group_before_sets
 from stoker.rewrite.rules.hold_guarded_arguments import hold_guarded_arguments
 from stoker.rewrite.rules.keep_order_past_lists import keep_order_past_lists
 from stoker.rewrite.rules.parse_once import parse_once
@@ -31,6 +32,7 @@ RULES: tuple[Callable[[Plan, Policy], Plan], ...] = (
     aggregate_before_join,
     distinct_before_join,
     hold_guarded_arguments,
+    group_before_sets,
     share_repeated_subplans,
     reduce_by_semi_joins,
     share_reduced_scans,

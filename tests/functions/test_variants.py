@@ -156,6 +156,7 @@ def test_a_document_that_a_condition_spares_is_not_parsed(spark):
     compare(spark, _events(spark) + f"SELECT {reads} FROM parquet.`{file_of(damaged)}`")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("shredded", ["true", "false"])
 def test_stored_variants_enter_through_sparks_reader(spark, tmp_path, shredded):
     writing = {
