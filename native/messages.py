@@ -53,7 +53,7 @@ class Spool:
 class TaskRequest:
     """`fragment` and `files` are IR. At `sources` the task's JVM takes an `Ask`.
 
-    It has Spark's own `readers` for the scans in these slots.
+    It has Spark's own `readers` for the scans in these slots. Large blocks go to the folder `shelf`, if it has one.
     """
 
     fragment: str
@@ -61,6 +61,7 @@ class TaskRequest:
     spools: list[Spool]
     sources: Endpoint | None = None
     readers: list[int] = field(default_factory=list)
+    shelf: str | None = None
 
 
 @dataclass(frozen=True)

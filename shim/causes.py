@@ -22,7 +22,7 @@ _NEVER = ("its input comes from Spark", "it has already run", BENEATH_CHANCE)
 _REMEDIES = {
     TOO_SMALL: "Nothing needs to change: Spark is as fast on so little. Lower that setting to offload it anyway.",
     DOES_NOT_PAY: "Select fewer columns, or filter or aggregate before the rows leave the query.",
-    BATCHES_SHOW: "Nothing needs to change: Spark's scan feeds Python as fast as a native one would.",
+    BATCHES_SHOW: "Nothing needs to change: the work above the function can still be native.",
     "Spark stops reading": "Nothing needs to change: Spark reads only the rows that it returns.",
     "the function .*, which depends on|the operator Sample": (
         "Apply it before the joins and aggregates or to their saved result, or use a hash of a key in its place."

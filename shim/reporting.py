@@ -40,7 +40,7 @@ class Operator:
 
     def lines(self, causes: Collection[str]) -> Iterator[str]:
         if self.name in self.replaces:
-            yield f"{self.name}, in step with the regions" + f": {', '.join(self.expressions)}" * bool(self.expressions)
+            yield f"{self.name}, beside a region" + f": {', '.join(self.expressions)}" * bool(self.expressions)
         elif self.replaces:
             yield "Native region" + "".join(f", rerun on Spark: {reason}" for reason in self.reruns)
             yield from (f"| {line}" for line in self.plan)

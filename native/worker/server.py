@@ -20,6 +20,7 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -31,7 +32,7 @@ from stoker.native.io import blocks
 from stoker.native.io.sources import Sources
 from stoker.native.messages import Executor, TaskMeasures, TaskRequest, WorkerLaunch, WorkerRequest
 from stoker.native.user_functions import UserCode
-from stoker.native.worker import probe, resources
+from stoker.native.worker import probe, resources, shelf
 from stoker.native.worker.tasks import Runner
 from stoker.rewrite.ir import codec, plans
 from stoker.rewrite.ir.fragments import Files, Fragment, WorkerOptions
@@ -122,8 +123,9 @@ class _Task(socketserver.StreamRequestHandler):
     def _run(self, request: TaskRequest, cancellation: Cancellation) -> None:
         fragment = codec.loads(request.fragment, Fragment)
         runner = self.server.runner(fragment.options)
+        send = partial(shelf.send, Path(request.shelf), self._send) if request.shelf else self._send
         with runner.watchdog.awake(), Sources(request.sources) as sources:
-            outcome = runner.run(fragment, bindings_of(fragment, request, sources), self._send, cancellation)
+            outcome = runner.run(fragment, bindings_of(fragment, request, sources), send, cancellation)
         figures = (dict(outcome.work).get(key, 0) for key in ("bytesRead", "rowsRead", "spillSize", "peakMemory"))
         self._send(MEASURED, msgspec.json.encode(TaskMeasures(*figures)))
         self._send(DONE, codec.dumps(outcome).encode())

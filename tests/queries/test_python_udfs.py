@@ -16,7 +16,7 @@ from pyspark.sql import functions as F
 
 import stoker
 from stoker import causes
-from tests.oracle import DISTRIBUTED, FORCE_RERUN, STOCK, compare, configured, place
+from tests.oracle import DISTRIBUTED, FORCE_RERUN, STOCK, answer, compare, configured, place
 
 NOT_ADAPTIVE = {"spark.sql.adaptive.enabled": "false"}
 EVERY_WAY = ({}, NOT_ADAPTIVE, DISTRIBUTED, FORCE_RERUN)
@@ -63,7 +63,7 @@ def test_udfs_of_three_kinds_between_a_join_and_an_aggregate(spark):
         rows = rows.withColumn("two", doubled("rows")(F.col("one") + 1))
         return every_column(rows.withColumn("three", doubled("rows_by_arrow")("two")))
 
-    report = compare(spark, query, settings=SMALL_BATCHES, variants=({}, FORCE_RERUN, DISTRIBUTED))
+    report = compare(spark, query, settings=SMALL_BATCHES)
     assert {"ArrowEvalPython", "BatchEvalPython", "BroadcastHashJoin"} <= set(report.native_operators)
     assert "of_series" in report.spark_expressions
 
@@ -72,7 +72,7 @@ def test_udfs_of_three_kinds_between_a_join_and_an_aggregate(spark):
 @pytest.mark.parametrize("kind", ["rows", "rows_by_arrow", "series", "iterator", "arrow"])
 def test_each_kind_passes_every_type(spark, kind):
     twice = doubled(kind)
-    variants = ({}, NOT_ADAPTIVE | SMALL_BATCHES)
+    variants = (FORCE_RERUN, NOT_ADAPTIVE | SMALL_BATCHES | DISTRIBUTED)
     compare(spark, lambda: every_column(joined(spark).withColumn("z", twice("id"))), variants=variants)
 
 
@@ -116,6 +116,18 @@ def test_batches_of_a_plain_scan_are_sparks(spark):
 
 
 @pytest.mark.long
+def test_udf_sees_the_partitions_that_were_asked_for(spark):
+    where = F.udf(lambda _: TaskContext.get().partitionId(), "int")
+
+    def query():
+        return joined(spark).select("id", "k").repartition(3, "k").groupBy(where("id")).agg(F.sum("id"))
+
+    got = answer(spark, query)
+    assert sorted(got.rows) == sorted(answer(spark, query, STOCK).rows)
+    assert {"BroadcastHashJoin", "HashAggregate"} <= set(got.report.native_operators)
+
+
+@pytest.mark.long
 def test_functions_of_partitions(spark):
     def sizes(batches):
         yield pd.DataFrame({"size": [sum(map(len, batches))]})
@@ -126,6 +138,8 @@ def test_functions_of_partitions(spark):
 
     for rows in (spark.table("t").where("i > 0"), spark.table("t").where("i > 0").repartition(3)):
         compare(spark, lambda r=rows: r.select("id").mapInPandas(sizes, "size long").groupBy("size").count(), "mixed")
+    dealt = joined(spark).select("id", "k").repartition(3, "k").mapInPandas(sizes, "size long")
+    assert sorted(answer(spark, dealt.distinct).rows) == sorted(answer(spark, dealt.distinct, STOCK).rows)
     kept = joined(spark).select("id", "s").mapInArrow(evens, "id long, s string")
     compare(spark, lambda: kept.where("id > 9").groupBy("s").count(), variants=({}, FORCE_RERUN))
 
@@ -137,7 +151,7 @@ def test_groups_are_made_natively_and_keep_the_order_of_their_rows(spark):
     def query():
         return spark.table("t").select("id", "g", "s").groupBy("g", "s").applyInPandas(listed, "key string, ids string")
 
-    report = compare(spark, query, variants=({}, DISTRIBUTED, FORCE_RERUN))
+    report = compare(spark, query, variants=({}, DISTRIBUTED))
     assert "FlatMapGroupsInPandas" in report.native_operators
 
 

@@ -2,8 +2,11 @@ package org.apache.spark.sql.execution.stoker
 
 import java.io.{File, IOException}
 import java.lang.ref.Cleaner
+import java.nio.ByteBuffer
+import java.nio.channels.FileChannel
 import java.nio.charset.StandardCharsets.UTF_8
 import java.nio.file.Files
+import java.nio.file.StandardOpenOption.{CREATE_NEW, WRITE}
 
 import scala.util.Try
 
@@ -12,9 +15,10 @@ import org.apache.spark.util.Utils
 
 /**
  * In local mode, a folder in which a stage's large blocks wait as files. The shuffle carries their names, and so has
- * next to nothing to compress. No name starts as a block does.
+ * next to nothing to compress. A name starts with the block's partition, and so not as a block does.
+ * The worker puts its own blocks here, as `stoker.native.worker.shelf` describes.
  */
-class Shelf private (folder: File) extends Serializable {
+class Shelf private (val folder: File) extends Serializable {
 
   /** A block that can't be written goes through the shuffle. */
   def put(block: Block): Block =
@@ -22,7 +26,8 @@ class Shelf private (folder: File) extends Serializable {
     else {
       val name = s"${block.partition}-${block.attempt}-${block.number}"
       try {
-        Files.write(new File(folder, name).toPath, block.bytes)
+        val bytes = ByteBuffer.wrap(block.bytes)
+        Utils.tryWithResource(FileChannel.open(new File(folder, name).toPath, CREATE_NEW, WRITE))(file => while (bytes.hasRemaining) file.write(bytes))
         block.copy(bytes = name.getBytes(UTF_8))
       } catch { case _: IOException => block }
     }

@@ -170,10 +170,12 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
       made
     } catch { case Survivable(error) if !isCancellation(error) => throw Failures.within(error).getOrElse(inputError(input, error)) }
 
+  private def shelfIf(besidePython: Boolean): Option[Shelf] = if (besidePython) Shelf.open(spark) else None
+
   private def inputJob(input: Int): StageJob = native.children(input) match {
     case python: StokerResultsExec if !region.description.numberedInputs.contains(input) =>
-      StageJob.ofBlocks(planned(input)(python.blocks)(identity))
-    case _ => StageJob.ofInput(planned(input)(native.input(input))(_.rdd), region.description.pythonInputs.exists(_.input == input))
+      StageJob.ofBlocks(planned(input)(python.blocks)(identity), Shelf.open(spark))
+    case _ => StageJob.ofInput(planned(input)(native.input(input))(_.rdd), shelfIf(region.description.pythonInputs.exists(_.input == input)))
   }
 
   /** A reader for odd files takes a copy of Hadoop's configuration. So a stage has none until a task has asked. */
@@ -187,7 +189,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
           case ReaderOrder(slot, None, table, columns) if forOddFiles =>
             slot -> new SharedReader(listed(Readers.ofFiles(region.tables(table)._2, region.scans, columns)))
         }
-        StageJob.ofFragments(spark, stage, stages, sources, readers.toMap, shelved = forPython)
+        StageJob.ofFragments(spark, stage, stages, sources, readers.toMap, shelfIf(forPython))
     }
     stages(stage.id)
   }

@@ -23,16 +23,16 @@ object TaskStatus {
     if (context.getLocalProperty(Awaited) == statuses.id.toString) statuses.add(TaskStatus(task, Left(failure))) else throw failure
 }
 
-/** A shuffle map stage that writes blocks, submitted as a job of its own. If `shelved`, it uses a `Shelf` where it can. */
+/** A shuffle map stage that writes blocks, submitted as a job of its own. */
 class StageJob private (
     rdd: RDD[(Int, Block)],
     partitions: Int,
     statuses: CollectionAccumulator[TaskStatus],
-    shelved: Boolean,
+    shelf: Option[Shelf],
     sparksErrors: Option[LongAccumulator] = None) {
 
   private val spark = rdd.sparkContext
-  val dependency = new BlockShuffle(rdd, partitions, if (shelved) Shelf.open(spark) else None)
+  val dependency = new BlockShuffle(rdd, partitions, shelf)
   private val tasks = dependency.tasks
   private val job = if (tasks == 0) None else {
     spark.setLocalProperty(TaskStatus.Awaited, statuses.id.toString)
@@ -57,7 +57,7 @@ class StageJob private (
     val sizes = job.fold(Seq.fill(partitions)(0L))(_.value.get.fold(error => throw failed(error), _.bytesByPartitionId.toSeq))
     val latest = reported.map(status => status.task -> status).toMap
     finished = Some(Vector.tabulate(tasks)(latest))
-    StageOutput(finished.get.flatMap(_.outcome.toOption), dependency.shelf.fold(sizes)(_.sizes(sizes)))
+    StageOutput(finished.get.flatMap(_.outcome.toOption), shelf.fold(sizes)(_.sizes(sizes)))
   }
 
   private def failed(error: Throwable): Throwable =
@@ -90,7 +90,7 @@ class StageJob private (
 
   def release(): Unit = spark.cleaner.filter(_ => !spark.isStopped).foreach { cleaner =>
     shared.foreach(_.destroy())
-    dependency.shelf.foreach(_.clear())
+    shelf.foreach(_.clear())
     cleaner.doCleanupShuffle(dependency.shuffleId, blocking = false)
   }
 }
@@ -107,14 +107,15 @@ object StageJob {
     bytes.toByteArray
   }
 
-  def ofInput(reader: SparkReader, shelved: Boolean): StageJob = ofItems(reader.rdd, reader.blocks, shelved)
+  def ofInput(reader: SparkReader, shelf: Option[Shelf]): StageJob = ofItems(reader.rdd, reader.blocks, shelf)
 
-  def ofBlocks(blocks: RDD[CountedBlock]): StageJob = ofItems(blocks, _.map(_.asInstanceOf[CountedBlock].bytes), shelved = true)
+  def ofBlocks(blocks: RDD[CountedBlock], shelf: Option[Shelf]): StageJob =
+    ofItems(blocks, _.map(_.asInstanceOf[CountedBlock].bytes), shelf)
 
-  private def ofItems(items: RDD[_], encode: Iterator[Any] => Iterator[Array[Byte]], shelved: Boolean): StageJob = {
+  private def ofItems(items: RDD[_], encode: Iterator[Any] => Iterator[Array[Byte]], shelf: Option[Shelf]): StageJob = {
     val (statuses, errors) = (newStatuses(items.sparkContext), new LongAccumulator)
     errors.register(items.sparkContext, None, countFailedValues = true)
-    new StageJob(new InputRDD(items, encode, statuses, errors), 1, statuses, shelved, Some(errors))
+    new StageJob(new InputRDD(items, encode, statuses, errors), 1, statuses, shelf, Some(errors))
   }
 
   def ofFragments(
@@ -123,7 +124,7 @@ object StageJob {
       earlier: Int => StageJob,
       sources: Option[Broadcast[Array[Byte]]],
       readers: Map[Int, SharedReader],
-      shelved: Boolean): StageJob = {
+      shelf: Option[Shelf]): StageJob = {
     val slots = stage.tasks.flatMap(_.slots)
     val statuses = newStatuses(spark)
     val rdd = new FragmentRDD(
@@ -135,9 +136,10 @@ object StageJob {
       sources,
       readers,
       stage.partitions,
-      if (stage.collected) InlineBytes / stage.tasks.size else 0,
+      if (stage.collected && shelf.isEmpty) InlineBytes / stage.tasks.size else 0,
+      shelf.map(_.folder.getAbsolutePath),
       stage.repeatable,
       statuses)
-    new StageJob(rdd, stage.partitions, statuses, shelved)
+    new StageJob(rdd, stage.partitions, statuses, shelf)
   }
 }

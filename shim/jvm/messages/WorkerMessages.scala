@@ -12,7 +12,8 @@ case class WorkerLaunch(secret: String, folder: String, executor: Executor, user
 
 case class Spool(slot: Int, path: String, broadcast: Option[String]) extends Message
 
-case class TaskRequest(fragment: String, files: String, spools: Seq[Spool], sources: Option[Endpoint], readers: Seq[Int]) extends Message
+case class TaskRequest(fragment: String, files: String, spools: Seq[Spool], sources: Option[Endpoint], readers: Seq[Int], shelf: Option[String] = None)
+  extends Message
 
 case class WorkerRequest(task: Option[TaskRequest], probe: Option[String]) extends Message
 

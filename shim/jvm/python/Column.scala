@@ -16,7 +16,7 @@ private class Column(val dataType: DataType, val count: Int, val nulls: Int, val
 
 private object Column {
 
-  /** Some rows of a column. */
+  /** Some rows of a column, in ascending order. */
   type Part = (Column, Array[Int])
 
   private def childTypes(dataType: DataType): Seq[DataType] = dataType match {
@@ -76,7 +76,18 @@ private object Column {
     (ByteBuffer.wrap(into), set)
   }
 
-  private def fixed(parts: Seq[Part], count: Int, width: Int): ByteBuffer = {
+  private def isRange(rows: Array[Int]): Boolean = rows.nonEmpty && rows.last - rows.head + 1 == rows.length
+
+  private def fixed(parts: Seq[Part], count: Int, width: Int): ByteBuffer =
+    if (!parts.forall(part => isRange(part._2))) picked(parts, count, width)
+    else parts.map { case (column, rows) =>
+      ByteBuffer.wrap(column.buffers(1).array, column.buffers(1).position() + rows.head * width, rows.length * width)
+    } match {
+      case Seq(only) => only
+      case ranges => ByteBuffer.wrap(ranges.foldLeft(ByteBuffer.allocate(Math.multiplyExact(count, width)))(_.put(_)).array)
+    }
+
+  private def picked(parts: Seq[Part], count: Int, width: Int): ByteBuffer = {
     val into = new Array[Byte](Math.multiplyExact(count, width))
     parts.foldLeft(Platform.BYTE_ARRAY_OFFSET.toLong) { case (before, (column, rows)) =>
       val (from, start) = (column.buffers(1).array, address(column.buffers(1)))

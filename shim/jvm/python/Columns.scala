@@ -53,7 +53,6 @@ private object Columns {
     new Columns(batch.length.toInt, types.toVector.map(dataType => Column.read(Storage.of(dataType), nodes, buffers)))
   }
 
-  /** The rows of each part are in ascending order. */
   private def gather(parts: Seq[(Columns, Array[Int])]): Columns = guarded {
     val (first, rows) = (parts.head._1, parts.map(_._2.length).sum)
     if (parts.size == 1 && rows == first.rows) first
