@@ -61,7 +61,7 @@ class _Parsed:
         source = _source(expr)
         if source not in self._held:
             return self._held.get(expr) or replace(expr, args=tuple(map(self.moved, expr.args)))
-        if source not in self._parts:
+        if source is expr:
             return self._held[source]
         parts, paths = self._parts[source]
         return replace(expr, args=(self._held[source], *expr.args[1:], parts), options=(*expr.options, *paths))

@@ -40,6 +40,7 @@ NESTED = [
 ]
 OTHERS = [
     "to_json(l)",
+    "get_json_object(to_json(l), '$[1]')",
     "to_json(transform(l, x -> struct(x, n)))",
     "to_json(array(array(n), NULL))",
     "to_json(if(b, map(coalesce(s, 'k'), struct(m), 'other', NULL), map()))",
@@ -62,4 +63,5 @@ def test_spark_writes_a_column_with_a_default_value(spark):
         column = spark.range(4).selectExpr("nullif(id, 1) AS n")
         return column.withMetadata("n", {"EXISTS_DEFAULT": "1"}).selectExpr("to_json(struct(n))")
 
-    assert compare(spark, query).spark_expressions == ["to_json"]
+    keeps_metadata = spark.version >= "4"  # Before that, the optimizer drops it from the struct.
+    assert compare(spark, query).spark_expressions == ["to_json"] * keeps_metadata
