@@ -22,8 +22,11 @@ _ASSUMED = {
     "spark.sql.json.enablePartialResults": "TRUE",
 }
 PUSHDOWN = "spark.sql.parquet.filterPushdown"
-PREFIXES = [s.PREFIX, _LEGACY, PUSHDOWN, *_ASSUMED]
+_PARTITIONS = "spark.sql.shuffle.partitions"
+_FIRST_PARTITIONS = "spark.sql.adaptive.coalescePartitions.initialPartitionNum"
+PREFIXES = [s.PREFIX, _FIRST_PARTITIONS, _LEGACY, PUSHDOWN, *_ASSUMED]
 KEYS = [
+    _PARTITIONS,
     "spark.io.encryption.enabled",
     "spark.sql.ansi.enabled",
     "spark.sql.caseSensitive",
@@ -86,6 +89,11 @@ class Context:
 
     def flag(self, key: str) -> bool:
         return self.choice(key) == "TRUE"
+
+    @property
+    def shuffle_partitions(self) -> set[int]:
+        """The numbers of partitions that Spark's own shuffles may have."""
+        return {int(text) for text in map(self.choice, (_PARTITIONS, _FIRST_PARTITIONS)) if text.isdigit()}
 
     def switched_off(self, prefix: str) -> list[str]:
         return sorted(key for key in self._conf if key.startswith(prefix) and self.choice(key) == "FALSE")

@@ -173,7 +173,7 @@ class _Chooser:
     def _hold(self, node: SparkNode) -> None:
         """Keeps on Spark all that decides which rows the operator finds in each partition, and in what order."""
         reason = f"{next(iter(node.data.chance), node.name)} {causes.BENEATH_CHANCE}"
-        for below, freedom in seeded.beneath(node, self.context.numbering.order):
+        for below, freedom in seeded.beneath(node, self.context):
             if freedom == "held":
                 self.reasons[below.number] = reason
             else:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 from stoker.planner import row_order
-from stoker.planner.spark_order import SparkOrder, sorted_columns
+from stoker.planner.context import Context
+from stoker.planner.spark_order import sorted_columns
 from stoker.planner.spark_plan import SparkNode
 
 # An operator stays on Spark, may be native if it hands its rows over in order, or may be native.
@@ -12,21 +13,31 @@ Freedom: TypeAlias = Literal["held", "in order", "free"]
 _PARTITION_ID = "spark_partition_id"
 
 
-def _deals_by_value(node: SparkNode) -> bool:
+def _may_be_dropped(shuffle: SparkNode, context: Context) -> bool:
+    """Spark drops a shuffle that repeats one of its own, whose partitions adaptive execution then merges."""
+    follows_one = row_order.is_shuffled(shuffle) or any(
+        below.name == "Window" or below.fields.partitioning or below.kind == "stage" or below.data.cached
+        for below in shuffle.children[0].walk()
+    )
+    return follows_one and shuffle.fields.num_partitions in context.shuffle_partitions
+
+
+def _deals_by_value(node: SparkNode, context: Context) -> bool:
     """Whether a row's partition follows from the row alone."""
     fields = node.fields
     by_hash = fields.partitioning == "HashPartitioning" and fields.origin == "REPARTITION_BY_NUM"
+    by_hash = by_hash and bool(node.children) and not _may_be_dropped(node, context)
     return (by_hash or fields.num_partitions == 1) and not node.data.chance
 
 
-def _needs_order(node: SparkNode, order: SparkOrder, needed_above: bool) -> bool:
+def _needs_order(node: SparkNode, context: Context, needed_above: bool) -> bool:
     """Whether the order of the rows within each partition of the operator's input has an effect."""
     if set(node.data.chance) - {_PARTITION_ID}:
         return True
     if node.name == "Sort" and node.fields.is_global is False:  # `randomSplit` sorts by all columns.
         keys = sorted_columns(node.fields.sort_order)
-        return needed_above and not (keys >= set(node.ids) or order.is_unique(node.children[0], keys))
-    return needed_above or not (node.name in ("Filter", "Project") or _deals_by_value(node))
+        return needed_above and not (keys >= set(node.ids) or context.numbering.order.is_unique(node.children[0], keys))
+    return needed_above or not (node.name in ("Filter", "Project") or _deals_by_value(node, context))
 
 
 def _may_be_pruned(side: SparkNode) -> bool:
@@ -34,17 +45,17 @@ def _may_be_pruned(side: SparkNode) -> bool:
     return any(node.fields.filters or (node.data.rereadable and not node.data.table) for node in side.walk())
 
 
-def beneath(node: SparkNode, order: SparkOrder, needs_order: bool = False) -> Iterator[tuple[SparkNode, Freedom]]:
+def beneath(node: SparkNode, context: Context, needs_order: bool = False) -> Iterator[tuple[SparkNode, Freedom]]:
     """The operators below. Those below one that is not held are left out."""
-    needs_order = _needs_order(node, order, needs_order)
+    order, needs_order = context.numbering.order, _needs_order(node, context, needs_order)
     for side, child in enumerate(node.children):
         if node.name == "BroadcastHashJoin" and side != row_order.streamed_side(node):
             is_apart = not node.data.chance and not _may_be_pruned(node.children[1 - side])
             in_order = not order.meets_one(node)
         else:
-            is_apart, in_order = _deals_by_value(node), needs_order
+            is_apart, in_order = _deals_by_value(node, context), needs_order
         if is_apart and (not in_order or order.is_sparks(child)):
             yield child, "in order" if in_order else "free"
         else:
             yield child, "held"
-            yield from beneath(child, order, needs_order)
+            yield from beneath(child, context, needs_order)

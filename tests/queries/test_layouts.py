@@ -39,7 +39,11 @@ def ranked(facts):
     return facts.withColumn("n", F.row_number().over(Window.partitionBy("k").orderBy("g")))
 
 
-@pytest.mark.parametrize("name", LAYOUTS)
+def quick_for(names, *quick):
+    return [name if name in quick else pytest.param(name, marks=long) for name in names]
+
+
+@pytest.mark.parametrize("name", quick_for(LAYOUTS, "count", "range", "two", "rebalance"))
 def test_it_ends_no_region(spark, name):
     report = compare(spark, lambda: totals(joined(spark, LAYOUTS[name](rows(spark).where("i > 0")))))
     assert str(report).count("Native region") == 1
@@ -150,7 +154,7 @@ SEEDED = {
 }
 
 
-@pytest.mark.parametrize("name", [name if name == "split" else pytest.param(name, marks=long) for name in SEEDED])
+@pytest.mark.parametrize("name", quick_for(SEEDED, "split"))
 def test_work_beneath_a_seeded_operator_is_native_where_it_changes_no_partition(spark, name):
     compare(spark, lambda: SEEDED[name](spark), "mixed", variants=({}, DISTRIBUTED))
 
@@ -159,6 +163,12 @@ def test_work_beneath_a_seeded_operator_is_native_where_it_changes_no_partition(
 @pytest.mark.parametrize("name", ["count", "count and key", "key"])
 def test_other_work_beneath_a_sample_stays_on_spark(spark, name):
     compare(spark, lambda: LAYOUTS[name](totals(rows(spark))).sample(fraction=0.3, seed=7), "spark")
+
+
+@long
+def test_spark_drops_a_repartition_that_repeats_its_own_shuffle(spark):
+    count = int(spark.conf.get("spark.sql.shuffle.partitions"))
+    compare(spark, lambda: totals(rows(spark)).repartition(count, "k").randomSplit([0.8, 0.2], seed=7)[0], "spark")
 
 
 def test_a_split_by_a_hash_is_native(spark):

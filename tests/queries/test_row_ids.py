@@ -64,7 +64,7 @@ def case(name, call, where="native", ordered=True, marks=long):
 
 CALLS = [
     case("rolling", lambda t, _: t["i"].rolling(3).sum(), marks=()),
-    case("merge", lambda t, u: t.merge(u[["k", "x"]], on="k"), marks=()),
+    case("merge", lambda t, u: t.merge(u[["k", "x"]], on="k")),
     case("rolling groups", lambda t, _: sums(t).sort_index().rolling(2).mean().dropna(), marks=()),
     case("index of unsorted groups", lambda t, _: sums(t).reset_index(), "spark", marks=()),
     case("index of sorted groups", lambda t, _: sums(t).sort_index().reset_index()),
