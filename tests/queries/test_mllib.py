@@ -42,10 +42,17 @@ def test_functions_that_feed_spark_are_left_to_it(spark):
     ],
     ids=["forest", "k-means"],
 )
-def test_seeded_algorithm_draws_sparks_rows(spark, fitted):
+@pytest.mark.parametrize("cached", [False, True])
+def test_seeded_algorithm_draws_sparks_rows(spark, fitted, cached):
+    def model():
+        try:
+            return fitted(assembled(spark).cache() if cached else assembled(spark))
+        finally:
+            spark.catalog.clearCache()
+
     with configured(spark, STOCK):
-        wanted = fitted(assembled(spark))
-    assert fitted(assembled(spark)) == wanted
+        wanted = model()
+    assert model() == wanted
 
 
 @pytest.mark.long

@@ -127,7 +127,7 @@ object StokerStrategy {
   def isEnabled(conf: SQLConf): Boolean = !conf.getConfString("spark.stoker.enabled", "true").trim.equalsIgnoreCase("false")
 
   /** Spark plans a query for its cache as it plans any other, so only the caller tells them apart. */
-  private def isCaching: Boolean =
+  def isCaching: Boolean =
     StackWalker.getInstance.walk[Boolean](_.anyMatch(frame => frame.getClassName == classOf[CacheManager].getName || Checkpoints.isCall(frame)))
 
   /** Such a switch changes nothing, so the planner need not know it. */
