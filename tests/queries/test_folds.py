@@ -120,6 +120,31 @@ def test_a_region_does_not_change_the_partitions_of_an_aggregate_above_it(spark)
 
 
 @pytest.mark.long
+def test_a_cached_frame_keeps_its_partitions(spark):
+    with configured(spark, SMALL_PIECES):
+        rows = spark.table("t").select("g", "i").cache()
+        try:
+            rows.count()
+            for settings in BOTH:
+                wanted, got = (
+                    answer(spark, lambda: rows.where("g < 4").selectExpr(rough("i")), own) for own in (STOCK, settings)
+                )
+                assert got.rows == wanted.rows
+                assert got.report.spark_expressions == ["percentile_approx"]
+        finally:
+            rows.unpersist()
+
+
+@pytest.mark.long
+def test_very_many_groups_take_one_step(spark, tmp_path):
+    ids = np.arange(40_000)
+    pq.write_table(pa.table({"k": ids % 15_000, "i": ids * 7919 % 1009}), tmp_path / "rows.parquet")
+    rows = spark.read.parquet(str(tmp_path))
+    report = compare(spark, lambda: rows.groupBy("k").agg(F.percentile_approx("i", 0.5)), variants=BOTH)
+    assert str(report).count("Aggregate [") == 1
+
+
+@pytest.mark.long
 def test_distinct_values_stay_on_spark_with_their_scan(spark):
     report = compare(spark, "SELECT percentile_approx(DISTINCT i, 0.5) FROM t WHERE b", "spark")
     assert report.causes == ["ApproximatePercentile with DISTINCT"]

@@ -24,9 +24,9 @@ class Fold(bound: AggregateExpression, arguments: Seq[DataType], step: String) {
   private val inputs = arguments.map(AttributeReference("argument", _)())
   private val aggregate = bound.transform { case column: BoundReference => inputs(column.ordinal) }.asInstanceOf[AggregateExpression]
   private val buffers = aggregate.aggregateFunction.inputAggBufferAttributes
-  private val gathering = new Step(if (step == "complete") aggregate else aggregate.copy(mode = Partial), inputs)
-  private val merging = new Step(aggregate.copy(mode = Final, filter = None), buffers)
-  private val quantiles = QuantileBuilder.of(bound).orNull
+  private lazy val gathering = new Step(if (step == "complete") aggregate else aggregate.copy(mode = Partial), inputs)
+  private lazy val merging = new Step(aggregate.copy(mode = Final, filter = None), buffers)
+  private val quantiles = if (gathers) QuantileBuilder.of(bound).orNull else null
 
   private def gathered(): UnsafeRow = {
     if (quantiles != null) gathering.buffer.update(0, quantiles.finish())
