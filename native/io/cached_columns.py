@@ -21,14 +21,19 @@ from stoker.rewrite.ir.types import TIME_KINDS, Type
 
 _HEADER = struct.Struct("<iiiiqqq")
 _LAST_ASCII = 127
+_LONG_DIGITS = 18
+
+
+def _streamed(type_: pa.DataType) -> pa.DataType:
+    """The engine groups and filters by a dictionary's entries, and a stream has one type for all its batches."""
+    if type_ in (pa.string(), pa.binary()):
+        return pa.dictionary(pa.int32(), type_)
+    is_small = pa.types.is_decimal(type_) and type_.precision <= _LONG_DIGITS
+    return pa.decimal64(type_.precision, type_.scale) if is_small else type_
 
 
 def schema(types: Sequence[Type]) -> pa.Schema:
-    """The engine groups and filters by a dictionary's entries, and a stream has one type for all its batches."""
-    return pa.schema(
-        field.with_type(pa.dictionary(pa.int32(), field.type)) if field.type in (pa.string(), pa.binary()) else field
-        for field in arrow_schema(types)
-    )
+    return pa.schema(field.with_type(_streamed(field.type)) for field in arrow_schema(types))
 
 
 @lru_cache(maxsize=2)
@@ -43,17 +48,13 @@ def _padded(length: int) -> int:
 def _widened(codes: pa.Buffer, width: int, base: int, wanted: int) -> pa.Buffer:
     if width == wanted:
         return codes
+    if wanted > 8:
+        lower = np.frombuffer(_widened(codes, width, base, 8), np.int64)
+        return pa.py_buffer(np.stack((lower, lower >> 63), axis=1))
     numbers = np.frombuffer(codes, f"u{width}").astype(f"u{wanted}")
     if base:
         numbers += base % (1 << 8 * wanted)
     return pa.py_buffer(numbers)
-
-
-def _decimals(codes: pa.Buffer, width: int, base: int) -> pa.Buffer:
-    if width > 8:
-        return codes
-    lower = np.frombuffer(_widened(codes, width, base, 8), np.int64)
-    return pa.py_buffer(np.stack((lower, lower >> 63), axis=1))
 
 
 def _texts(type_: pa.DataType, entries: int, rest: pa.Buffer, is_ascii: bool) -> pa.Array:
@@ -78,7 +79,7 @@ def _array(column: bytes, type_: Type, arrow: pa.DataType) -> pa.Array:
     if type_.kind == "boolean":
         values = pa.py_buffer(np.packbits(np.frombuffer(codes, np.uint8), bitorder="little"))
     else:
-        values = _decimals(codes, width, base) if type_.is_decimal else _widened(codes, width, base, arrow.byte_width)
+        values = _widened(codes, width, base, arrow.byte_width)
     return pa.Array.from_buffers(arrow, rows, [validity, values], nulls)
 
 

@@ -49,7 +49,10 @@ def order(request: FillRequest, context: Context) -> FillOrder | Refusal:
     plan = p.transform(codec.loads(request.plan, p.Plan), with_short_lists)
     scan = _scan(plan)
     assert scan
-    if scan.text and any(0 < piece.start < FIRST_CUT for pieces in request.partitions for piece in pieces):
+    every = [piece for pieces in request.partitions for piece in pieces]
+    if any(piece.end > piece.size for piece in every):
+        return Refusal("Spark does not tell the size of a file")
+    if scan.text and any(0 < piece.start < FIRST_CUT for piece in every):
         return Refusal("Spark cuts a text file near its header")
     files = []
     for pieces in request.partitions:

@@ -10,6 +10,9 @@ from pyspark import StorageLevel
 from pyspark.sql import functions as F
 
 import stoker
+from stoker.rewrite.ir.fragments import Split
+from stoker.rewrite.policy import MIB, Policy
+from stoker.rewrite.stages.packing import pack_files
 from tests.oracle import DISTRIBUTED, FORCE_RERUN, STOCK, answer, assert_same, compare, configured, place
 
 SMALL_BATCHES = {"spark.sql.inMemoryColumnarStorage.batchSize": "300"}
@@ -204,10 +207,14 @@ def test_error_in_a_fill_is_sparks(spark):
 
 
 @pytest.mark.long
-def test_show_fills_only_the_first_partition(spark):
-    with cached(spark, f"SELECT {FLAT} FROM t", {"spark.stoker.minInputBytes": "1"}) as frame:
-        assert len(frame.take(3)) == 3
-        assert 0 < fill(frame)[0] < 1500
+def test_take_fills_only_the_partitions_that_spark_would(spark):
+    filled = []
+    for settings in (STOCK, {"spark.stoker.minInputBytes": "1"}):
+        with cached(spark, f"SELECT {FLAT} FROM t", settings) as frame:
+            assert len(frame.take(3)) == 3
+            number = relation(frame).cacheBuilder().cachedColumnBuffers().id()
+            filled += [info.numCachedPartitions() for info in stored(spark) if info.id() == number]
+    assert filled[0] == filled[1]
 
 
 @pytest.mark.long
@@ -222,7 +229,7 @@ def test_show_fills_only_the_first_partition(spark):
     ids=["scan", "shuffle", "region"],
 )
 def test_lost_blocks_are_computed_again(spark, query, level):
-    wanted = answer(spark, f"SELECT s, sum(n) FROM ({query}) GROUP BY s", STOCK)
+    wanted = answer(spark, lambda: spark.sql(query).groupBy("s").agg(F.sum("n")), STOCK)
     with cached(spark, query, level=level) as frame:
         frame.count()
         number = relation(frame).cacheBuilder().cachedColumnBuffers().id()
@@ -272,3 +279,10 @@ def test_checkpoint_of_sparks_operators_and_of_a_region(spark, eager):
         )
         assert place(stoker.report(source)) != "rerun"
         frame._jdf.queryExecution().logical().rdd().unpersist(True)
+
+
+def test_tasks_take_the_pieces_of_one_executor():
+    pieces = [Split("", 64 * MIB, 0, 64 * MIB, piece=number, home=number % 3) for number in range(12)]
+    tasks = pack_files(pieces, Policy(cores=6, executors=3, local=False))
+    assert [{piece.home for piece in task} for task in tasks] == [{0}, {0}, {1}, {1}, {2}, {2}]
+    assert sorted(piece.piece for task in tasks for piece in task) == list(range(12))

@@ -13,14 +13,14 @@ import org.apache.spark.unsafe.types.UTF8String
 final class CachedColumn(dataType: DataType, bytes: Array[Byte]) extends ColumnVector(dataType) {
   import CachedColumn._
 
-  private val rows = Platform.getInt(bytes, Start)
-  private val nulls = Platform.getInt(bytes, Start + 4)
-  private val width = Platform.getInt(bytes, Start + 8)
-  private val entries = Platform.getInt(bytes, Start + 12)
-  private val base = Platform.getLong(bytes, Start + 16)
-  private val codes = Start + HeaderBytes + (if (nulls > 0) padded(rows + 7 >> 3) else 0)
+  private val rows = Platform.getInt(bytes, Origin)
+  private val nulls = Platform.getInt(bytes, Origin + 4)
+  private val width = Platform.getInt(bytes, Origin + 8)
+  private val entries = Platform.getInt(bytes, Origin + 12)
+  private val base = Platform.getLong(bytes, Origin + 16)
+  private val codes = Origin + HeaderBytes + (if (nulls > 0) padded(rows + 7 >> 3) else 0)
   private val offsets = codes + padded(rows * width)
-  private val data = (offsets + padded(4 * entries + 4) - Start).toInt
+  private val data = (offsets + padded(4 * entries + 4) - Origin).toInt
 
   override def close(): Unit = ()
   override def hasNull: Boolean = nulls > 0
@@ -62,7 +62,7 @@ final class CachedColumn(dataType: DataType, bytes: Array[Byte]) extends ColumnV
 }
 
 object CachedColumn {
-  val Start: Long = Platform.BYTE_ARRAY_OFFSET
+  val Origin: Long = Platform.BYTE_ARRAY_OFFSET
   final val HeaderBytes = 40
 
   /** Spark's operators read other types fastest from its own format, which holds each value as their rows do. */

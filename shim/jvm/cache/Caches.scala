@@ -3,13 +3,14 @@ package org.apache.spark.sql.execution.stoker
 import org.apache.spark.NarrowDependency
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
-import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression}
+import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression, IsNotNull}
 import org.apache.spark.sql.catalyst.plans.QueryPlan
 import org.apache.spark.sql.catalyst.plans.logical.Statistics
 import org.apache.spark.sql.columnar.CachedBatch
 import org.apache.spark.sql.execution.{LeafExecNode, SparkPlan}
 import org.apache.spark.sql.execution.columnar.InMemoryTableScanExec
 import org.apache.spark.sql.execution.metric.SQLMetric
+import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.storage.{BlockId, RDDBlockId}
 
 /**
@@ -68,12 +69,21 @@ object Caches {
     case scan: CheckpointScanExec => Source(scan.stored.batches, scan.stored.batches.isCheckpointed, scan.all, scan.predicates)
   }
 
-  /** Those that the scan can't skip. */
-  def batches(plan: SparkPlan): RDD[CachedBatch] = {
+  private type Skipping = (Int, Iterator[CachedBatch]) => Iterator[CachedBatch]
+
+  /** Batches are too few for generated code to pay. */
+  private def interpreted(skipping: Skipping): Skipping = { (partition, batches) =>
+    val conf = new SQLConf
+    conf.setConfString(SQLConf.CODEGEN_FACTORY_MODE.key, "NO_CODEGEN")
+    SQLConf.withExistingConf(conf)(skipping(partition, batches))
+  }
+
+  /** Those of the `stored` batches that the scan can't skip. */
+  def batches(plan: SparkPlan, stored: RDD[CachedBatch]): RDD[CachedBatch] = {
     val (source, rows) = (sourceOf(plan), plan.longMetric("numOutputRows"))
     val kept =
-      if (source.predicates.isEmpty || !plan.conf.inMemoryPartitionPruning) source.stored
-      else source.stored.mapPartitionsWithIndexInternal(new CacheSerializer().buildFilter(source.predicates, source.all))
+      if (source.predicates.forall(_.isInstanceOf[IsNotNull]) || !plan.conf.inMemoryPartitionPruning) stored
+      else stored.mapPartitionsWithIndexInternal(interpreted(new CacheSerializer().buildFilter(source.predicates, source.all)))
     kept.mapPartitionsInternal(_.map { batch =>
       rows += batch.numRows
       batch
@@ -88,7 +98,8 @@ object Caches {
     if (!isArrow(plan)) {
       SparkReader(if (plan.supportsColumnar) plan.executeColumnar() else plan.execute(), plan.supportsColumnar, types, cache = Some(stored))
     } else if (plan.isInstanceOf[CheckpointScanExec] || ArrowBatches.isBehind(stored)) {
-      SparkReader(batches(plan).mapPartitionsInternal(_.map(selection.parts)), columnar = true, types, cache = Some(stored), verbatim = true)
+      val parts = batches(plan, new StoredBatches(stored)).mapPartitionsInternal(_.map(selection.parts))
+      SparkReader(parts, columnar = true, types, cache = Some(stored), verbatim = true)
     } else throw new NativeFailure("the cache was filled while Stoker was off")
   }
 

@@ -65,7 +65,7 @@ case class CheckpointScanExec(
     CheckpointScanExec(normal(output), normal(predicates), normal(all), stored, UnknownPartitioning(0), Nil)
   }
 
-  override protected def doExecute(): RDD[InternalRow] = Caches.batches(this).mapPartitionsInternal(Selection(all, output).rows)
+  override protected def doExecute(): RDD[InternalRow] = Caches.batches(this, stored.batches).mapPartitionsInternal(Selection(all, output).rows)
 }
 
 /** Spark would read every column of an RDD. */

@@ -82,7 +82,7 @@ private abstract class ArrowWriter extends ColumnWriter {
       bytes(HeaderBytes + index) = (~missing.array(index)).toByte
       index += 1
     }
-    bytes -> (CachedColumn.Start + codes)
+    bytes -> (CachedColumn.Origin + codes)
   }
 
   /** Each of the values less the base, in `width` bytes. */

@@ -55,7 +55,7 @@ private final class TextWriter(isString: Boolean, tally: Tally) extends ArrowWri
 
   /** Up to 8 bytes of a row, from this place in it. */
   private def word(row: Int, place: Int): Long = {
-    val whole = Platform.getLong(data.array, CachedColumn.Start + starts(row) + place)
+    val whole = Platform.getLong(data.array, CachedColumn.Origin + starts(row) + place)
     val left = length(row) - place
     if (left >= 8) whole else whole & (1L << 8 * left) - 1
   }

@@ -18,13 +18,13 @@ case class TaskReaders(parcels: Map[Int, Broadcast[Array[Byte]]], pieces: Map[(I
 
 /** Reads splits with one of Spark's readers, one after another, on one thread of a task. */
 class SplitReader(readers: TaskReaders, slot: Int, task: TaskContext) extends AutoCloseable {
-  // The reader's accumulators join the task's as they are unpacked.
-  private val reader = task.synchronized(Parcels.unpack[SparkReader](readers.parcels(slot).value, Utils.getContextOrSparkClassLoader))
+  SplitReader.served.set(task)
+
+  private val reader = SplitReader.unpack[SparkReader](readers.parcels(slot))
   private var context: Option[TaskContextImpl] = None
   private var blocks: Iterator[Seq[Array[Byte]]] = Iterator.empty
 
   InputFileBlockHolder.initialize()
-  SplitReader.reading.set(true)
 
   /** Each split has a context of its own. So its reader is closed when it ends, and counts its bytes undisturbed. */
   def open(split: SplitOrder): Unit = {
@@ -70,8 +70,16 @@ class SplitReader(readers: TaskReaders, slot: Int, task: TaskContext) extends Au
 }
 
 object SplitReader {
-  private val reading = ThreadLocal.withInitial[Boolean](() => false)
+  private val served = new ThreadLocal[TaskContext]
 
   /** Whether this thread serves a region's task. */
-  def isReading: Boolean = reading.get
+  def isReading: Boolean = served.get != null
+
+  /** The parcel's accumulators join those of the task that this thread serves, as they are unpacked. */
+  def unpack[T](parcel: Broadcast[Array[Byte]]): T = {
+    val (own, task) = (TaskContext.get(), served.get)
+    TaskContext.setTaskContext(task)
+    try task.synchronized(Parcels.unpack[T](parcel.value, Utils.getContextOrSparkClassLoader))
+    finally TaskContext.setTaskContext(own)
+  }
 }
