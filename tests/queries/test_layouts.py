@@ -18,7 +18,7 @@ LAYOUTS = {
     "range": lambda rows: rows.repartitionByRange(3, F.desc("k")),
     "one": lambda rows: rows.coalesce(1),
     "two": lambda rows: rows.coalesce(2),
-    "rebalance": lambda rows: rows.hint("rebalance", "k"),
+    "rebalance": lambda rows: rows.sparkSession.sql("SELECT /*+ REBALANCE(k) */ * FROM {rows}", rows=rows),
     "hint": lambda rows: rows.hint("repartition", 4),
 }
 
