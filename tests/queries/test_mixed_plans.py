@@ -58,8 +58,8 @@ def test_other_source(spark, tmp_path):
 
 def test_text_from_spark_that_is_not_utf8_is_rerun(spark):
     def query():
-        broken = spark.table("v").select(F.udf(lambda: b"\xe9", "binary")().cast("string").alias("s"))
-        return broken.repartition(2).groupBy("s").count().select("count")
+        broken = F.udf(lambda: b"\xe9", "binary").asNondeterministic()().cast("string")
+        return spark.table("v").select(broken.alias("s")).groupBy("s").count().select("count")
 
     assert compare(spark, query, "rerun").reruns == ["a string is not valid UTF-8"]
 
