@@ -5,7 +5,7 @@ What is read from a part is an outcome: a value, and whether that `is_plain`, wh
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stoker.native.duckdb import json_text, sql
 from stoker.native.duckdb.functions import from_text
@@ -17,6 +17,7 @@ from stoker.rewrite.ir.expressions import Call
 from stoker.rewrite.ir.types import STRING, Type
 
 _FRACTION = r"-?[0-9]+\.[0-9]+"
+_KEPT = "fractions_kept"
 
 
 def _outcome(is_plain: str, value: str) -> str:
@@ -37,10 +38,10 @@ def opener(type_: Type) -> str:
 
 @dataclass(frozen=True)
 class JsonReader:
-    """Reads as `from_json` does. `document` is the whole text."""
+    """Reads as `from_json` does. `keeps_fractions` is that condition on the whole text."""
 
     call: Call
-    document: str
+    keeps_fractions: str
 
     def _scalar(self, type_: Type) -> str:
         """NULL unless it is plain."""
@@ -55,7 +56,7 @@ class JsonReader:
             case "double":
                 return f"""CASE WHEN {finds("item", "^[-0-9]")} THEN CAST(item AS DOUBLE) END"""
             case "decimal":
-                exact = f"CASE WHEN contains(item, '.') THEN {json_text.keeps_fractions(self.document)} ELSE true END"
+                exact = f"CASE WHEN contains(item, '.') THEN {self.keeps_fractions} ELSE true END"
                 number = (
                     f"CASE WHEN {fits('item', f'{_FRACTION}|-?[0-9]{{1,18}}')} THEN CASE WHEN {exact} THEN item END END"
                 )
@@ -70,7 +71,10 @@ class JsonReader:
         """An array, or a map."""
         path = "$.*" if type_.kind == "map" else "$[*]"
         items = f"CAST(json_extract({text}, '{path}') AS VARCHAR[])"
-        parts = f"list_transform({items}, lambda item: {self.read(type_.children[-1])})"
+        each = replace(self, keeps_fractions=_KEPT).read(type_.children[-1])
+        parts = f"list_transform({items}, lambda item: {each})"
+        if _KEPT in each and self.keeps_fractions != _KEPT:  # Each element would search the whole document.
+            parts = let(parts, **{_KEPT: f"CASE WHEN contains({text}, '.') THEN {self.keeps_fractions} END"})
         plain = f"NOT list_contains(list_transform(parts, lambda part: {is_plain('part')}), false)"
         values = f"list_transform(parts, lambda part: {value_of('part')})"
         if type_.kind == "array":
@@ -124,7 +128,7 @@ class VariantReader(JsonReader):
                 f"CASE WHEN starts_with(item, '\"') THEN {json_text.as_text('item')}"
                 f" WHEN {fits('item', 'true|false|-?[0-9]{1,18}')} THEN item"
                 f" WHEN {fits('item', _FRACTION)} AND item <> '-0.0'"
-                f" THEN CASE WHEN {json_text.keeps_fractions(self.document)} THEN {shortest} END END"
+                f" THEN CASE WHEN {self.keeps_fractions} THEN {shortest} END END"
             )
         if type_.kind in ("short", "integer", "long"):
             return f"coalesce({super()._scalar(type_)}, {quoted('-?[0-9]+')})"

@@ -71,7 +71,7 @@ def object_keys(call: Call, document: str) -> str:
 def _parsed(call: Call, args: tuple[str, ...], type_: Type, plain: str, value: str) -> str:
     """`plain` and `value` see the outcome for the whole document as `parsed`."""
     items = _items(call, args) if type_.kind == "struct" else None
-    outcome = JsonReader(call, args[0]).container(args[0], type_, items)
+    outcome = JsonReader(call, json_text.keeps_fractions(args[0])).container(args[0], type_, items)
     result = let(f"CASE WHEN {plain} THEN {value} ELSE {by_spark(call)} END", parsed=outcome)
     return _if_standard(call, args, opener(type_), result, by_spark(call))
 

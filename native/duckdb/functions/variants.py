@@ -14,7 +14,7 @@ class _Fields(VariantReader):
         """A variant is read only to learn whether it is there."""
         if type_.opaque == "variant":
             return "struct_pack(is_plain := true, value := CASE WHEN item IS NOT NULL THEN CAST('' AS BLOB) END)"
-        return VariantReader(self.call, self.document).read(type_)
+        return VariantReader(self.call, self.keeps_fractions).read(type_)
 
 
 @scalar(PARSE_JSON)
@@ -32,7 +32,7 @@ def variant_get(call: Call, variant: str, _path: str) -> str:
         raise unsupported(call, "with a path that is not plain names and indexes")
     if call.type.holds("timestamp") and call.option("timeZoneId") != call.session.time_zone:
         raise unsupported(call, "in another time zone than the session's")
-    _Fields(call, variant).read(call.type)
+    _Fields(call, "true").read(call.type)
     return f"CASE WHEN {variant} IS NOT NULL THEN {by_spark(call)} END"
 
 
@@ -41,7 +41,8 @@ def fields(call: Call, text: str) -> str:
     """Parses a document once for all the fields that are read from its variant."""
     _, *types = call.type.children
     values = [f"struct_extract({value_of('parsed')}, 'f{index}')" for index in range(len(types))]
-    outcome = let(_Fields(call, text).together(types), items=json_text.parts(text, listed_paths(call)))
+    reader = _Fields(call, json_text.keeps_fractions(text))
+    outcome = let(reader.together(types), items=json_text.parts(text, listed_paths(call)))
     settled = f"CASE WHEN {is_plain('parsed')} THEN NOT {json_text.repeats_a_key(text)} END"
     plain = let(f"CASE WHEN {settled} THEN {sql.struct([sql.literal(None, STRING), *values])} END", parsed=outcome)
     odd = sql.struct([text, *(sql.literal(None, type_) for type_ in types)])
