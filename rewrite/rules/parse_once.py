@@ -106,12 +106,19 @@ def _gathered(plan: p.Plan) -> p.Plan:
     return _over(plan, _gathered(child), moved)
 
 
+def _may_fail(term: Expr) -> bool:
+    return any(isinstance(part, Call) and not part.properties.total for part in walk(term))
+
+
 def _with_its_filter(plan: Reader) -> Reader:
-    """The terms that parse nothing stay below, where they can reach a scan."""
+    """The terms that parse nothing stay below, where they can reach a scan, unless one that parses may guard them."""
     if not isinstance(plan.child, p.Filter) or p.uses_spark(plan.child):
         return plan
     terms = conjuncts(plan.child.condition)
-    late = [term for term in terms if any(map(_source, walk(term)))]
+    late: list[Expr] = []
+    for term in terms:
+        if any(map(_source, walk(term))) or (late and _may_fail(term)):
+            late.append(term)
     rows = p.filtered(plan.child.child, (term for term in terms if term not in late))
     parsed = _Parsed(rows, late[:1], [*late, *p.expressions(plan)])
     return plan if parsed.plan is rows else _over(plan, p.filtered(parsed.plan, map(parsed.moved, late)), parsed.moved)

@@ -171,3 +171,11 @@ def test_a_filter_and_an_aggregate_parse_once(spark):
     calls = {call for call in p.calls_in(region_of(spark.sql(query))) if paths_read(call) or call.name == "JsonParts"}
     assert [call.name for call in calls].count("JsonParts") == 1
     assert all(map(listed_paths, calls))
+
+
+def test_a_term_that_parses_still_guards_a_later_one(spark, tmp_path):
+    readings = pa.table({"s": ['{"kind": "number", "a": 1}', '{"kind": "word"}'], "value": ["7", "seven"]})
+    pq.write_table(readings, path := tmp_path / "readings.parquet")
+    is_large = "get_json_object(s, '$.kind') = 'number' AND int(value) > 1"
+    query = f"SELECT get_json_object(s, '$.a') FROM parquet.`{path}` WHERE {is_large}"
+    compare(spark, query, settings={"spark.sql.ansi.enabled": "true"})
