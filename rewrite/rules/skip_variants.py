@@ -62,7 +62,7 @@ def _is_variant(expr: Expr) -> bool:
     return expr.type.opaque == "variant"
 
 
-def _as_sparks(call: Call) -> Call:
+def as_sparks(call: Call) -> Call:
     """A variant that is built after all is Spark's work in every row, and so is each read of it."""
     return Call(BY_SPARK, call.args[:1], call.type, spark=call.spark) if call.name in _NAMES else call
 
@@ -74,6 +74,7 @@ class _Variants:
         self._reads: dict[_Origin, dict[tuple[Path, Type], int]] = {}
         self._whole: set[_Origin] = set()
         self._columns: dict[p.Plan, dict[int, _Origin]] = {}
+        self.unskipped: set[tuple[p.Plan, Call]] = set()
 
     def _origin(self, expr: Expr, inputs: tuple[p.Plan, ...], columns: Mapping[int, _Origin]) -> _Origin | None:
         origin = None
@@ -132,8 +133,10 @@ class _Variants:
                 if part.name == VARIANT_GET:
                     return self._read(origin, held, part)
                 return _of(part, self._read(origin, held, None))
+            if part.name in _NAMES:
+                self.unskipped.add((old, part))
             call = replace(part, args=tuple(map(visit, part.args)))
-            return _as_sparks(call) if isinstance(old, p.Project | p.Aggregate | p.Filter) else call
+            return as_sparks(call) if isinstance(old, p.Project | p.Aggregate | p.Filter) else call
 
         return pair(expr, origin) if isinstance(old, p.Project) and (origin := origin_of(expr)) else visit(expr)
 
@@ -164,9 +167,18 @@ class _Variants:
         return result
 
 
-def skip_variants(plan: p.Plan, _policy: Policy) -> p.Plan:
+def _skipped(plan: p.Plan) -> tuple[p.Plan, set[tuple[p.Plan, Call]]]:
     if not any(call.name in _NAMES for call in p.calls_in(plan)):
-        return plan
+        return plan, set()
     variants = _Variants()
     variants.rewritten(plan)
-    return variants.rewritten(plan)
+    return variants.rewritten(plan), variants.unskipped
+
+
+def left_to_spark(plan: p.Plan) -> set[tuple[p.Plan, Call]]:
+    """The calls that build or read a variant in every row despite this rule, each with its operator."""
+    return _skipped(plan)[1]
+
+
+def skip_variants(plan: p.Plan, _policy: Policy) -> p.Plan:
+    return _skipped(plan)[0]

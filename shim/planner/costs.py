@@ -3,11 +3,13 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from stoker.rewrite.analysis.estimates import distinct_values, estimate, estimated_bytes
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import BY_SPARK, Call, walk
 from stoker.rewrite.ir.types import Type
+from stoker.rewrite.rules.skip_variants import as_sparks, left_to_spark
 
 # Nanoseconds for one value to cross: from Spark's rows, from its reader's batches, back, and to or from a call.
 _TO_NATIVE = 41
@@ -95,6 +97,11 @@ class Offer:
     written: bool
     in_order: bool
 
+    @cached_property
+    def _variants(self) -> dict[tuple[p.Plan, Call], Call]:
+        """The calls that will become Spark's code, as they will be."""
+        return {(node, call): as_sparks(call) for node, call in left_to_spark(self.plan)}
+
     def _gain(self, least_kept: float) -> float:
         def rows(node: p.Plan) -> float:
             return max(estimate(node).rows, least_kept * estimate(node).unfiltered)
@@ -111,7 +118,8 @@ class Offer:
                 return _QUEUED * rows(node) - (_PAST_UDFS if node.columnar else _ROWS_PAST_UDFS) * volume(node)
             if isinstance(node, p.Input):
                 return -(_FROM_BATCHES if node.direct and node.columnar else _TO_NATIVE) * volume(node)
-            calls = (part for expr in p.expressions(node) for part in walk(expr) if isinstance(part, Call))
+            parts = (part for expr in p.expressions(node) for part in walk(expr))
+            calls = (self._variants.get((node, part), part) for part in parts if isinstance(part, Call))
             each = _saved_per_row(node, self.operators.get(node, "")) + sum(map(_saved_by_call, calls))
             return each * sum(map(rows, node.children))
 
@@ -122,7 +130,8 @@ class Offer:
         """Spark's code costs less in Spark's own projection, if the rows go there next anyway."""
         plan, asks_spark = self.plan, False
         while isinstance(plan, p.Project) and self.operators.get(plan) == "Project":
-            plan, asks_spark = plan.child, asks_spark or p.uses_spark(plan)
+            has_variants = any(node == plan for node, _ in self._variants)
+            plan, asks_spark = plan.child, asks_spark or has_variants or p.uses_spark(plan)
         return asks_spark and replace(self, plan=plan)._gain(0) > self._gain(0)
 
     def pays(self, feeds_spark: bool) -> bool:

@@ -42,6 +42,10 @@ def spellings():
     return pa.table({"s": [f'{{"a": {value}}}' for value in SPELLINGS]})
 
 
+def bare_spellings():
+    return pa.table({"s": SPELLINGS})
+
+
 def _mutated(generator, text):
     at = generator.randrange(len(text))
     inserted = generator.choice(['"a": 1, ', '"k": 2, ', ",", "0", "-", ".5", "e9", " ", '"', "\\", "]", "}", "\t", ""])
@@ -83,11 +87,17 @@ OF_DAMAGED = [
 ]
 ZONE = {"spark.sql.session.timeZone": "Europe/Paris"}
 TRIED = [f"try_variant_get(parse_json(@), '$.a', '{type_}')".replace("(parse", "(try_parse") for type_ in TYPES]
+BARE = [f"try_variant_get(try_parse_json(@), '$', '{type_}')" for type_ in ("string", "double")]
+LISTED = [
+    guarded("variant_get(parse_json(concat('[', s, ']')), '$', 'array<string>')", 0.9),
+    guarded("from_json(concat('[[', s, ']]'), 'array<array<decimal(38, 20)>>')", 0.9),
+]
 PARSED = [f"from_json(@, 'a {type_}')" for type_ in TYPES[2:10]]
 GROUPS = [
     Group("ordinary", test_json.ordinary, OF_ORDINARY, modes=(True,), since=(4, 0)),
     Group("damaged", damaged, _apart(OF_DAMAGED, 1), modes=(True,), since=(4, 0)),
     Group("spellings", spellings, _apart(TRIED, 1), ZONE, modes=(True,), since=(4, 0)),
+    Group("bare", bare_spellings, _apart(BARE, 1) + LISTED, modes=(True,), since=(4, 0)),
     Group("spellings in from_json", spellings, _apart(PARSED, 1), ZONE, modes=(True,)),
 ]
 
@@ -142,6 +152,22 @@ def test_a_filter_and_a_projection_parse_once(spark):
 def test_a_variant_that_is_used_whole_is_sparks(spark):
     report = compare(spark, _events(spark) + f"SELECT {N}, {A}, to_json(v) FROM e")
     assert "variant_get" in report.spark_expressions
+
+
+@pytest.mark.parametrize(("more", "where"), [("", "native"), (", max(is_variant_null(v))", "spark")])
+def test_only_a_variant_that_is_never_built_saves_time(spark, more, where):
+    query = _events(spark) + f"SELECT max({N}), count({A}){more} FROM e"
+    compare(spark, query, where, settings={"spark.stoker.minInputBytes": "1"})
+
+
+def test_values_of_types_that_the_engine_cannot_look_into(spark):
+    reads = (
+        "from_json(s, 'a string collate utf8_lcase')",
+        "to_json(struct(s COLLATE utf8_lcase, make_dt_interval(row_id)))",
+        "try_variant_get(parse_json(s), '$.a', 'string collate utf8_lcase')",
+    )
+    report = compare(spark, _events(spark) + f"SELECT {', '.join(reads)} FROM parquet.`{file_of(test_json.ordinary)}`")
+    assert {"from_json", "to_json", "try_variant_get"} <= set(report.spark_expressions)
 
 
 def test_a_broken_document_fails_even_where_no_field_is_read(spark):
