@@ -6,7 +6,7 @@ from functools import partial
 
 from stoker.native.duckdb.expressions import lower_aggregate
 from stoker.native.duckdb.registry import AGGREGATES
-from stoker.planner import folds, row_order
+from stoker.planner import folds, many_groups, row_order
 from stoker.planner.expressions import Scope
 from stoker.planner.messages.plans import SparkExpression
 from stoker.planner.spark_plan import find
@@ -129,7 +129,7 @@ class Grouping:
     """The aggregate expressions that are `ordered` follow the order of rows, and go by their fingerprints.
 
     So do the collated keys, of which a group shows the `spellings` in its first row. A window's partition is in its
-    `window_order`.
+    `window_order`. Spark sorts the rows once it has met as many groups as the `threshold`.
     """
 
     source: p.Plan
@@ -138,6 +138,7 @@ class Grouping:
     ordered: set[bytes]
     spellings: Mapping[bytes, Expr] = field(default_factory=dict)
     window_order: tuple[SortKey, ...] | None = None
+    threshold: int | None = None
 
     def _natively(
         self, rows: p.Plan, order: Sequence[SortKey], found: Sequence[SparkExpression]
@@ -176,8 +177,8 @@ class Grouping:
         cut = partitions.partitioned(source, merges=picks)
         cut = cut._replace(keys=positions.distinct(cut.keys, self.keys))
         plain, computed = self._natively(cut.plan, cut.keys, [each for each in found if each.fingerprint in computed])
-        plan = folds.with_folds(plain, cut, list(lacking.values()), self.scope, of_window)
-        return plan, computed | dict(zip(lacking, plan.columns[len(plain.types) :], strict=True))
+        plan = folds.with_folds(plain, cut, list(lacking.values()), self.scope, of_window, self.threshold)
+        return plan, computed | dict(zip(lacking, plan.columns[-len(lacking) :], strict=True))
 
 
 def aggregate(step: Translation) -> p.Plan:
@@ -206,7 +207,8 @@ def aggregate(step: Translation) -> p.Plan:
         if comparable is not expr:
             held = Call("MapFromEntries", (held,), expr.type, session=scope.session)
         computed[key.fingerprint] = held
-    plan, values = Grouping(source.plan, tuple(grouped), scope, ordered, collated).of(found)
+    threshold = many_groups.threshold(step, below, found) if keys else None
+    plan, values = Grouping(source.plan, tuple(grouped), scope, ordered, collated, threshold=threshold).of(found)
 
     groups = step.with_subqueries(Relation(plan, ()), results, outside="AggregateExpression")
     outer = replace(step.scope(groups), computed=computed | values)

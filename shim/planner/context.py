@@ -24,9 +24,11 @@ _ASSUMED = {
 PUSHDOWN = "spark.sql.parquet.filterPushdown"
 _PARTITIONS = "spark.sql.shuffle.partitions"
 _FIRST_PARTITIONS = "spark.sql.adaptive.coalescePartitions.initialPartitionNum"
+_SORTED_GROUPS = "spark.sql.objectHashAggregate.sortBased.fallbackThreshold"
 PREFIXES = [s.PREFIX, _FIRST_PARTITIONS, _LEGACY, PUSHDOWN, *_ASSUMED]
 KEYS = [
     _PARTITIONS,
+    _SORTED_GROUPS,
     "spark.io.encryption.enabled",
     "spark.sql.ansi.enabled",
     "spark.sql.caseSensitive",
@@ -94,6 +96,11 @@ class Context:
     def shuffle_partitions(self) -> set[int]:
         """The numbers of partitions that Spark's own shuffles may have."""
         return {int(text) for text in map(self.choice, (_PARTITIONS, _FIRST_PARTITIONS)) if text.isdigit()}
+
+    @property
+    def sorted_groups(self) -> int:
+        """With so many groups in a task, Spark's aggregate of objects sorts its other rows."""
+        return int(self.choice(_SORTED_GROUPS) or 128)
 
     def switched_off(self, prefix: str) -> list[str]:
         return sorted(key for key in self._conf if key.startswith(prefix) and self.choice(key) == "FALSE")

@@ -79,6 +79,8 @@ def _saved_per_row(plan: p.Plan, operator: str) -> float:
             least = _INTO_MANY_GROUPS if _has_many_groups(plan) else 0
             saved = max(least, _PER_ROW.get(operator, 0), _PER_ROW["HashAggregate"] * math.sqrt(len(plan.calls)))
             return saved + sum(_saved_by_folds(c.function) for c in plan.calls if c.function.name == "CollectRows")
+        case p.Window() if operator.endswith("Aggregate"):  # It only counts the groups.
+            return 0
         case p.Window() if operator != "AttachDistributedSequence":  # Spark counts rows without a sort.
             return _PER_ROW["Window"] * math.sqrt(max(1, len(plan.calls)))
         case p.Join() if not operator.endswith("Join") or min(map(estimated_bytes, plan.children)) < _BROADCAST_BYTES:

@@ -9,14 +9,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from stoker.planner import python_operators, row_order
+from stoker import causes
+from stoker.planner import many_groups, python_operators, row_order
 from stoker.planner.expressions import Scope
 from stoker.planner.messages.plans import SparkExpression
 from stoker.planner.spark_plan import SparkNode
 from stoker.rewrite import partial, partitions, positions
 from stoker.rewrite.analysis.estimates import distinct_values, estimate, width
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import AggregateCall, Call, Column, Expr, Lambda, Variable, struct_of
+from stoker.rewrite.ir.expressions import AggregateCall, Call, Column, Expr, Lambda, Literal, Variable, struct_of
 from stoker.rewrite.ir.nodes import Unsupported
 from stoker.rewrite.ir.types import BINARY, Type
 from stoker.rewrite.policy import MIB
@@ -81,6 +82,18 @@ class _Fold:
     def _order(self, root: SparkExpression) -> Call:
         return self._scope.orders.whole(root, self._argument, refused=True)
 
+    def risk(self) -> many_groups.Risk | None:
+        """An approximate percentile keeps every value, in order, while there are fewer than half its accuracy."""
+        function = self._source.children[0]
+        if function.kind != "ApproximatePercentile":
+            return many_groups.Risk(1) if many_groups.follows_merges(function.kind) else None
+        child, accuracy = function.children[0], self._scope.translate(function.children[-1])
+        value = self._argument(child)
+        is_floating = (value.type.kind if value else child.data_type) in ("float", "double")
+        if not isinstance(accuracy, Literal) or (is_floating and not value):
+            return many_groups.Risk(1)
+        return many_groups.Risk(int(str(accuracy.value)) // 2, (value,) if value and is_floating else ())
+
     def step(self, step: str, rows: Expr) -> Call:
         """The call of one of the steps in `Fold.scala`, on a list of its rows."""
         call = self._order(replace(self._source, fields={"step": step, "rows": str(rows.type)}))
@@ -133,12 +146,29 @@ def _by_partition(plain: p.Aggregate, folds: list[_Fold], partition: Expr, place
     return p.Project(groups, (*groups.columns[:-1], *values))
 
 
-def with_folds(
-    plain: p.Aggregate, rows: partitions.Partitioned, sources: Sequence[SparkExpression], scope: Scope, of_window: bool
-) -> p.Plan:
-    """The columns of the engine's aggregate over these rows, and then one for each of Spark's aggregate expressions."""
-    folds, place = [_Fold(source, scope) for source in sources], positions.place(rows.keys)
+def _folded(plain: p.Aggregate, rows: partitions.Partitioned, folds: list[_Fold], of_window: bool) -> p.Plan:
+    place = positions.place(rows.keys)
     splits = partial.is_mergeable(plain) and not partial.distinct_inputs(plain) and rows.partition != partitions.ONLY
     if splits and _known_groups(plain) < _MANY_GROUPS:
         return _by_partition(plain, folds, rows.partition, place)
     return _by_group(plain, folds, rows.partition, place, "complete" if of_window else "whole")
+
+
+def with_folds(
+    plain: p.Aggregate,
+    rows: partitions.Partitioned,
+    sources: Sequence[SparkExpression],
+    scope: Scope,
+    of_window: bool,
+    threshold: int | None,
+) -> p.Plan:
+    """The columns of the engine's aggregate over these rows come first, and those of Spark's aggregates last."""
+    folds = [_Fold(source, scope) for source in sources]
+    if threshold is None or not (risks := [risk for fold in folds if (risk := fold.risk())]):
+        return _folded(plain, rows, folds, of_window)
+    floats = dict.fromkeys(value for own in risks for value in own.floats)
+    risk = many_groups.Risk(min(own.rows for own in risks), tuple(floats))
+    if threshold <= _known_groups(plain) <= estimate(plain.child).rows / max(1, risk.rows):
+        raise Unsupported(causes.MANY_GROUPS)
+    plain = replace(plain, calls=(*plain.calls, *(call for call in risk.calls if call not in plain.calls)))
+    return many_groups.checked(_folded(plain, rows, folds, of_window), plain, risk, threshold)

@@ -18,7 +18,7 @@ TESTED_IN_QUERIES = {
     "Untied": "tests/queries/test_row_ids.py",
     "JsonTuple": "tests/functions/test_json.py",
     "Place": "tests/queries/test_picks.py",
-    "CollectRows": "tests/queries/test_folds.py",
+    **dict.fromkeys(("CollectRows", "IsNaNOrNegativeZero", "Unsorted"), "tests/queries/test_folds.py"),
     "UserFunction": "tests/system/test_user_functions.py",
     "AssertNotNull": "tests/functions/test_predicates.py",
     "AtLeastNNonNulls": "tests/functions/test_predicates.py",

@@ -4,10 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyspark.ml.feature import Imputer
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.stat import Summarizer
 from pyspark.sql import functions as F
 
+from stoker import causes
 from tests.oracle import DISTRIBUTED, STOCK, answer, compare, configured, place
 from tests.queries.test_spark_code import with_functions
 
@@ -36,7 +38,7 @@ MORE = {
     "no rows beside a median": f"SELECT {rough('i')}, median(i) FROM t WHERE id % 2 = 2",
     "no groups": f"SELECT {rough('i')} FROM t WHERE id % 2 = 2 GROUP BY g",
     "no arguments": "SELECT g, percentile_approx(1, 0.5) FROM t GROUP BY g",
-    "small groups": "SELECT k, percentile_approx(i, 0.5), hll_sketch_estimate(hll_sketch_agg(s)) FROM t GROUP BY k",
+    "small groups": "SELECT k, percentile_approx(i, 0.5), count_min_sketch(s, 0.5D, 0.5D, 1) FROM t GROUP BY k",
     "beside distinct": "SELECT g, percentile_approx(i, 0.3), count(DISTINCT s) FROM t GROUP BY g",
     "beside two distinct": f"SELECT g, {rough('i')}, count(DISTINCT s), count(DISTINCT b) FROM t GROUP BY g",
     "rollup": f"SELECT g, b, {rough('i')} FROM t GROUP BY ROLLUP (g, b)",
@@ -150,8 +152,31 @@ def test_distinct_values_stay_on_spark_with_their_scan(spark):
     assert report.causes == ["ApproximatePercentile with DISTINCT"]
 
 
+@pytest.mark.parametrize(
+    ("value", "key", "where"),
+    [
+        (rough("i"), "string(id % 128)", "rerun"),
+        *(
+            pytest.param(*case, marks=pytest.mark.long)
+            for case in [
+                (rough("i"), "string(id % 127)", "native"),
+                ("percentile_approx(i, 0.5, 3)", "k", "spark"),
+                ("histogram_numeric(i, 2)", "k", "spark"),
+                ("mode(s)", "string(k)", "rerun"),
+                (f"percentile_approx(id / 7, {SHARES})", "string(k)", "native"),
+                (f"string(percentile_approx(x, {SHARES}))", "k", "rerun"),
+                (f"string(percentile_approx(IF(b, double('NaN'), i), {SHARES}))", "k", "rerun"),
+            ]
+        ),
+    ],
+)
+def test_spark_answers_where_its_sort_of_many_groups_shows(spark, value, key, where):
+    report = compare(spark, f"SELECT {key}, {value} FROM t GROUP BY 1", where, variants=BOTH)
+    assert (causes.MANY_GROUPS in str(report)) == (where != "native")
+
+
 @pytest.mark.long
-def test_many_groups_have_the_value_of_a_spark_that_does_not_sort_them(spark):
+def test_many_groups_are_native_where_spark_does_not_sort_them(spark):
     unsorted = {"spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "1000"}
     compare(spark, "SELECT k, percentile_approx(i, 0.5, 3) FROM t GROUP BY k", settings=unsorted, variants=BOTH)
 
@@ -195,6 +220,14 @@ def test_summarizer(spark):
     rows = spark.table("t").select("g", vectors.alias("v"))
     summary = Summarizer.metrics("mean", "variance", "numNonZeros").summary(F.col("v")).cast("string")
     compare(spark, lambda: rows.groupBy("g").agg(summary), variants=BOTH)
+
+
+@pytest.mark.long
+def test_imputer(spark):
+    imputer = Imputer(strategy="median", inputCols=["i", "x"], outputCols=["filled_i", "filled_x"], relativeError=0.05)
+    with configured(spark, STOCK):
+        wanted = imputer.fit(spark.table("t")).surrogateDF.collect()
+    assert imputer.fit(spark.table("t")).surrogateDF.collect() == wanted
 
 
 @pytest.mark.long

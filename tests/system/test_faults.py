@@ -255,6 +255,12 @@ def test_memory_runs_out():
 
 
 @pytest.mark.long
+def test_a_folded_group_is_too_large_to_hold():
+    query = "SELECT length(mode(repeat(string(id % 3 DIV 2), 2000))) FROM range(0, 300000, 1, 1)"
+    assert compare(sessions.session(**SMALL_BUDGET), query, "rerun").reruns == ["out of memory"]
+
+
+@pytest.mark.long
 def test_killed_driver_leaves_nothing(tmp_path):
     job = f"""
 import os, stoker, sys

@@ -2,8 +2,14 @@
 
 from stoker.native.duckdb import sql
 from stoker.native.duckdb.functions.arithmetic import narrow
-from stoker.native.duckdb.functions.ordering import by_place, order_key, without_nan, without_negative_zero
-from stoker.native.duckdb.registry import ANY, ARITHMETIC, Over, aggregate, constant, unsupported
+from stoker.native.duckdb.functions.ordering import (
+    by_place,
+    has_negative_zero,
+    order_key,
+    without_nan,
+    without_negative_zero,
+)
+from stoker.native.duckdb.registry import ANY, ARITHMETIC, Over, aggregate, constant, scalar, unsupported
 from stoker.rewrite.ir.expressions import Call, Literal
 from stoker.rewrite.ir.types import DOUBLE
 
@@ -94,6 +100,20 @@ def collect_list(call: Call, over: Over, value: str, place: str | None = None) -
 def collect_rows(call: Call, over: Over, row: str, place: str) -> str:
     """Stoker's own step in an aggregate by Spark's code."""
     return f"coalesce({over('list', by_place(row, None if isinstance(call.args[1], Literal) else place))}, [])"
+
+
+@scalar("IsNaNOrNegativeZero")
+def is_nan_or_negative_zero(call: Call, value: str) -> str:
+    """Stoker's own step in an aggregate by Spark's code."""
+    return f"(isnan({value}) OR {has_negative_zero(value, call.args[0].type)})"
+
+
+@scalar("Unsorted", threshold=ANY)
+def unsorted(call: Call, groups: str, *risks: str) -> str:
+    """An aggregate by Spark's code is rerun if its value would show how Spark sorts many groups."""
+    shows = f"{groups} >= {call.option('threshold')} AND ({' OR '.join(risks)})"
+    rerun = sql.rerun("an aggregate whose value shows how Spark sorts many groups")
+    return f"CASE WHEN {shows} THEN {rerun} ELSE true END"
 
 
 @aggregate("CollectSet", ignoreNulls=ANY)
