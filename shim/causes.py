@@ -13,6 +13,7 @@ DOES_NOT_PAY = "converting its rows would cost more than it saves"
 BATCHES_SHOW = "a Python function above it can see the partitions and batches of Spark's scan"
 BENEATH_CHANCE = "above it depends on Spark's partitions and row order"
 BENEATH_FOLD = f"an aggregate {BENEATH_CHANCE}"
+CACHED = "a cache keeps Spark's partitions and row order, which seeded samples of it depend on"
 IDS_LEAVE = "one of Spark's operators sorts by its row ids"
 SHUFFLED_INDEX = "an index of the pandas API, where Spark's shuffle or partitions would show"
 MANY_GROUPS = "an aggregate whose value shows how Spark sorts many groups"
@@ -39,7 +40,7 @@ _REMEDIES = {
         "Leave out the `repartition`, `coalesce` or `sortWithinPartitions`, or move it to the end of the query."
     ),
     "the operator InMemoryTableScan": "Nothing needs to change, unless `spark.sql.cache.serializer` is set: unset it.",
-    "a cache keeps": "Nothing needs to change: queries on the cache still run natively.",
+    "a cache keeps": "Queries on the cache still run natively. To speed up its making, write Parquet instead.",
     "the operator (Serialize|Deserialize|Map(Elements|Partitions|Groups)|RDDScan|ExternalRDDScan)": (
         "Use DataFrame operations in place of RDDs and typed lambdas."
     ),

@@ -6,6 +6,7 @@ from stoker import settings
 from stoker.native.io.text.lines import FIRST_CUT
 from stoker.planner.context import Context
 from stoker.planner.messages.calls import FilePiece, FillOrder, FillRequest, Refusal
+from stoker.planner.spark_order import SEQUENCE
 from stoker.planner.spark_plan import parse_value
 from stoker.planner.translation import Native
 from stoker.rewrite.ir import codec
@@ -30,6 +31,8 @@ def is_native(native: Native, context: Context) -> bool:
     """Whether the worker can compute each of Spark's partitions, and gains by that."""
     scan = _scan(native.plan)
     if not scan or scan.numbered or any(map(_is_better_on_spark, p.calls_in(native.plan))):
+        return False
+    if any(node.name == SEQUENCE for node in native.nodes):
         return False
     if any(node.data.chance or (node.data.table and node.data.table.constants) for node in native.nodes):
         return False

@@ -50,8 +50,6 @@ class Objections:
             positions.in_order(native.plan) if region.in_order else native.plan, p.Scan
         ):
             return "a pick among the rows of a bucketed table, whose order Spark settles later"
-        if streamed and self.context.caching:
-            return "a cache keeps the partitions of the files, which seeded samples of it depend on"
         return self._for_speed(region, above) if self.least_bytes else None
 
     def _for_speed(self, region: Region, above: Above) -> str | None:

@@ -97,15 +97,24 @@ class _Chooser:
         elif (ids := self.context.numbering.ids.get(node)) and not ids.checked:  # They need only the rows' order.
             self.visit(node.children[0], replace(above.and_then(node), picks=True, reused=True))
         elif node.data.chance or node.name in ("Sample", SEQUENCE):
-            self._hold(node)
+            self._hold(node, next(iter(node.data.chance), node.name))
         else:
             for child in node.children:
                 self.visit(child, above.and_then(node))
 
-    def _hold(self, node: SparkNode) -> None:
+    def visit_cached(self, top: SparkNode) -> None:
+        """Any later query may draw a seeded sample of a cache, so that has to have Spark's partitions and order."""
+        native = self.done.get(top.number)
+        if native and not self.verifies and fills.is_native(native, self.context):
+            self.regions.append(Region(top, native, fills=True))
+        else:
+            self.reasons[top.number] = causes.CACHED
+            self._hold(top, "a cache", needs_order=True)
+
+    def _hold(self, node: SparkNode, cause: str, needs_order: bool = False) -> None:
         """Keeps on Spark all that decides which rows the operator finds in each partition, and in what order."""
-        reason = f"{next(iter(node.data.chance), node.name)} {causes.BENEATH_CHANCE}"
-        for below, freedom in seeded.beneath(node, self.context):
+        reason = f"{cause} {causes.BENEATH_CHANCE}"
+        for below, freedom in seeded.beneath(node, self.context, needs_order):
             if freedom == "held":
                 self.reasons[below.number] = reason
             else:
@@ -114,9 +123,7 @@ class _Chooser:
     def _region(self, node: SparkNode, above: Above) -> Region | None:
         if not (native := self.done.get(node.number)):
             return None
-        if self.context.caching and node is self.top and not self.verifies and fills.is_native(native, self.context):
-            return Region(node, native, fills=True)
-        in_order = above.picks or (self.context.caching and row_order.streams(node)) or self._is_indexed(node, native)
+        in_order = above.picks or self._is_indexed(node, native)
         region = Region(node, native, None, in_order, not above.writes, _keeps_sparks_ordering(node, native.plan))
         objection = self._objections.to(region, above)
         if not objection and (layout := self.context.layouts.shown.get(node)):
@@ -187,7 +194,10 @@ def choose(nodes: Sequence[SparkNode], context: Context) -> Choice:
     if work.is_surely_less_than(context.settings[settings.MIN_INPUT_BYTES], nodes, context.sources):
         return _nothing(nodes, causes.TOO_SMALL)
     chooser = _Chooser(nodes, context)
-    chooser.visit(nodes[-1], Above())
+    if context.caching:
+        chooser.visit_cached(nodes[-1])
+    else:
+        chooser.visit(nodes[-1], Above())
     compares_sums = float_sums.compares_sums(nodes)
     policy = replace(context.policy(), splits_aggregates=not compares_sums)
     regions = [describe(region, context, policy, chooser.verifies) for region in chooser.regions]

@@ -55,8 +55,6 @@ def _with_count(plan: p.Plan, is_local: bool) -> tuple[p.Plan, Expr]:
 def sequence(step: Translation) -> p.Plan:
     if not (ids := step.context.numbering.ids.get(step.node)):
         raise Unsupported(causes.SHUFFLED_INDEX)
-    if step.context.caching:
-        raise Unsupported("a cache keeps the partitions of an indexed frame, which seeded samples of it depend on")
     plan = step.native_child().plan
     if ids.loose:
         return p.Project(plan, (_ZERO, *plan.columns), step.node.names)

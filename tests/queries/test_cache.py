@@ -87,6 +87,59 @@ def test_scan_is_filled_natively_in_sparks_partitions_and_order(spark):
     assert check_fill(spark, query, SMALL_PIECES | {"spark.sql.files.maxPartitionBytes": "20001"}) == (rows, 0)
 
 
+TOTALS = "SELECT a.k, b.g, sum(a.n) AS total FROM t a JOIN u b ON a.id = b.id GROUP BY ALL"
+
+
+def draws(frame):
+    return in_place(frame), frame.randomSplit([0.8, 0.2], 7)[1].collect()
+
+
+def test_seeded_split_of_a_cached_aggregate_is_sparks(spark):
+    found = []
+    for settings in (STOCK, {}):
+        with cached(spark, TOTALS, settings) as frame:
+            found.append(frame.randomSplit([0.8, 0.2], 7)[1].collect())
+    assert found[1] == found[0]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("query", "is_native"),
+    [
+        ("SELECT id, rank() OVER (PARTITION BY g ORDER BY k) FROM t", False),
+        ("SELECT id, k FROM t WHERE i > (SELECT avg(i) FROM u)", None),
+        # Adaptive execution drops the join and plans the rest again, with no stage left in it.
+        ("SELECT k, count(*) FROM t ANTI JOIN (SELECT id FROM u WHERE hash(id) = 1) USING (id) GROUP BY k", None),
+        (f"SELECT * FROM (SELECT /*+ REPARTITION(5, k) */ * FROM ({TOTALS})) SORT BY k, g, total", True),
+    ],
+    ids=["window", "subquery", "planned again", "settled"],
+)
+def test_cache_has_sparks_partitions_and_order(spark, query, is_native):
+    found = []
+    for settings in (STOCK, {}):
+        with cached(spark, query, settings) as frame:
+            found.append(draws(frame))
+            plan = relation(frame).cachedPlan().toString()
+    assert found[1] == found[0]
+    assert is_native in (None, "StokerRegion" in plan)
+    compare(spark, "SELECT avg(i) FROM u")  # The cache's mark has not spread to the view.
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", ["localCheckpoint", "checkpoint"])
+@pytest.mark.parametrize("collected", [False, True])
+def test_checkpoint_has_sparks_partitions_and_order(spark, tmp_path, kind, collected):
+    spark.sparkContext.setCheckpointDir(str(tmp_path))
+    found = []
+    for settings in (STOCK, {}):
+        with configured(spark, settings):
+            frame = spark.sql(TOTALS)
+            if collected:
+                frame.collect()
+            found.append(draws(getattr(frame, kind)()))
+    assert found[1] == found[0]
+
+
 def test_every_way_to_store_a_column(spark):
     wanted = answer(spark, f"{EDGES} ORDER BY id", STOCK)
     for settings in ({}, FORCE_RERUN):  # From the worker's vectors, and from Spark's rows.
@@ -226,7 +279,7 @@ def test_take_fills_only_the_partitions_that_spark_would(spark):
         "SELECT /*+ REPARTITION(3) */ s, n, id FROM t",
         "SELECT s, id, sum(n) AS n FROM t GROUP BY ALL",
     ],
-    ids=["scan", "shuffle", "region"],
+    ids=["scan", "shuffle", "aggregate"],
 )
 def test_lost_blocks_are_computed_again(spark, query, level):
     wanted = answer(spark, lambda: spark.sql(query).groupBy("s").agg(F.sum("n")), STOCK)
@@ -266,7 +319,7 @@ def test_cached_table_in_mixed_plans(spark):
 
 @pytest.mark.long
 @pytest.mark.parametrize("eager", [True, False])
-def test_checkpoint_of_sparks_operators_and_of_a_region(spark, eager):
+def test_checkpoint_of_sparks_operators(spark, eager):
     for query in ("SELECT /*+ REPARTITION(3) */ s, n, a FROM t", "SELECT s, k, sum(n) AS n FROM t GROUP BY ALL"):
         source = spark.sql(query)
         frame = source.localCheckpoint(eager)

@@ -1,7 +1,6 @@
 """An action that needs few rows must not read them all, and what follows a region must run in parallel."""
 
 import pytest
-from pyspark.sql import functions as F
 
 import stoker
 from tests.oracle import DISTRIBUTED, compare, configured, place
@@ -52,14 +51,6 @@ def test_small_result_has_rows_for_every_core(spark, query, settings):
     assert sum(map(bool, parts)) >= 2
     rows, wanted = [row for part in parts for row in part], frame.collect()
     assert rows == wanted if "ORDER" in query else sorted(rows, key=repr) == sorted(wanted, key=repr)
-
-
-def test_small_cache_has_rows_for_every_core(spark):
-    cached = spark.sql(TOTALS).cache()
-    try:
-        assert cached.select(F.spark_partition_id()).distinct().count() == 2
-    finally:
-        cached.unpersist()
 
 
 def test_small_result_that_spark_only_writes_is_one_file(spark, tmp_path):

@@ -64,7 +64,7 @@ def test_text_from_spark_that_is_not_utf8_is_rerun(spark):
     assert compare(spark, query, "rerun").reruns == ["a string is not valid UTF-8"]
 
 
-def test_cached_frame_is_filled_natively_and_read_from_the_cache(spark):
+def test_cached_aggregate_is_read_natively(spark):
     totals = spark.sql("SELECT k, g, sum(n) AS total FROM t GROUP BY k, g")
     with configured(spark, STOCK):
         wanted = sorted(totals.where("g > 2").groupBy("g").agg(F.max("total")).collect())

@@ -5,9 +5,10 @@ import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression, IsNotNull}
 import org.apache.spark.sql.catalyst.plans.QueryPlan
-import org.apache.spark.sql.catalyst.plans.logical.Statistics
+import org.apache.spark.sql.catalyst.plans.logical.{LogicalPlan, Statistics}
+import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.columnar.CachedBatch
-import org.apache.spark.sql.execution.{LeafExecNode, SparkPlan}
+import org.apache.spark.sql.execution.{CacheManager, LeafExecNode, SparkPlan}
 import org.apache.spark.sql.execution.columnar.InMemoryTableScanExec
 import org.apache.spark.sql.execution.metric.SQLMetric
 import org.apache.spark.sql.internal.SQLConf
@@ -35,6 +36,19 @@ class CacheDependency(@transient private val cache: RDD[_], @transient private v
 
 /** The caches and local checkpoints that a region's tasks read by themselves. */
 object Caches {
+  private val Kept = TreeNodeTag[Unit]("stoker.cached")
+
+  /**
+   * Whether the query is for a cache or a checkpoint. Only the caller tells that, so the query is marked for adaptive
+   * execution, which plans it again later.
+   */
+  def isFilledBy(query: LogicalPlan): Boolean = {
+    val isAsked = StackWalker.getInstance.walk[Boolean] {
+      _.anyMatch(frame => frame.getClassName == classOf[CacheManager].getName || Checkpoints.isAnyCall(frame))
+    }
+    if (isAsked) query.foreach(_.setTagValue(Kept, ()))
+    query.exists(_.getTagValue(Kept).isDefined)
+  }
 
   /** A cache that the user's own serializer holds is not among them. */
   def isScan(plan: SparkPlan): Boolean = plan match {

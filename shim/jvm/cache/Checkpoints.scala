@@ -17,7 +17,13 @@ import org.apache.spark.sql.execution.{ColumnarRule, SparkPlan, UnaryExecNode}
 object Checkpoints extends ColumnarRule {
   private val Nested = Seq("Adaptive", "Subquer", "CacheManager", "CachedRDDBuilder", "stoker.Re")
 
-  def isCall(frame: StackWalker.StackFrame): Boolean = frame.getMethodName == "localCheckpoint" && frame.getClassName.endsWith(".Dataset")
+  /** Local and reliable checkpoints both go through this method. */
+  def isAnyCall(frame: StackWalker.StackFrame): Boolean = frame.getMethodName == "checkpoint" && frame.getClassName.endsWith(".Dataset")
+
+  private def isCall(frame: StackWalker.StackFrame) = frame.getMethodName == "localCheckpoint" && frame.getClassName.endsWith(".Dataset")
+
+  /** Whether a checkpoint takes the rows of a region that was planned for another action. */
+  def meets(region: Region): Boolean = !region.session.caching && StackWalker.getInstance.walk[Boolean](_.anyMatch(isAnyCall(_)))
 
   def isInProgress: Boolean = StackWalker.getInstance.walk[Boolean](_.anyMatch(isCall(_)))
 

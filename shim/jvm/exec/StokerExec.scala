@@ -52,7 +52,7 @@ case class StokerExec(
 
   private def types = output.map(_.dataType)
 
-  override protected def doExecuteColumnar(): RDD[ColumnarBatch] = run().result match {
+  override protected def doExecuteColumnar(): RDD[ColumnarBatch] = resultOrSparksPlan match {
     case Right(native) => ArrowRows.batches(native.blocks, output.size)
     case Left(rerun) => ArrowRows.batches(ArrowRows.blocks(Rerun.offline(this)(rerun.execute()), types), output.size)
   }
@@ -64,11 +64,12 @@ case class StokerExec(
     else SparkReader(StokerExec.numbered(child.execute()), columnar = false, child.output.map(_.dataType).toList :+ LongType)
   }
 
-  private def resultOrLazyPlan: Either[SparkPlan, NativeRows] =
-    if (atTop && region.description.streams && StokerExec.isReadLazily) Left(run().rerun(StokerExec.Lazily))
+  private def resultOrSparksPlan: Either[SparkPlan, NativeRows] =
+    if (Checkpoints.meets(region)) Left(run().rerun(StokerExec.Checkpointed))
+    else if (atTop && region.description.streams && StokerExec.isReadLazily) Left(run().rerun(StokerExec.Lazily))
     else run().result
 
-  override protected def doExecute(): RDD[InternalRow] = Layouts.dealt(this, resultOrLazyPlan match {
+  override protected def doExecute(): RDD[InternalRow] = Layouts.dealt(this, resultOrSparksPlan match {
     case Right(native) => new ResultRDD(native.blocks, types)
     case Left(rerun) => Rerun.offline(this)(rerun.execute())
   })
@@ -95,6 +96,7 @@ case class StokerExec(
 
 object StokerExec {
   private val Lazily = "its rows were asked for as an RDD or an iterator, of which Spark computes only what is used"
+  private val Checkpointed = "its rows were asked for by a checkpoint, which keeps Spark's partitions and row order"
   private val LazyReaders = Set("javaToPython", "toPythonIterator", "toLocalIterator")
 
   /** A DataFrame has one plan for all its actions, so only the caller tells that few rows may be read. */

@@ -13,9 +13,7 @@ object Chance {
 
   /** The names of such functions, or of the algorithm that will draw from the operator's RDD. */
   def of(plan: SparkPlan): Seq[String] = {
-    val marked = plan.expressions.filterNot(_.deterministic)
-    // Features are cached for training, and nothing tells yet whether a split or an algorithm will draw from them.
-    val functions = (if (marked.isEmpty || StokerStrategy.isCaching) marked else marked.map(unmarked)).flatMap(in)
+    val functions = plan.expressions.filterNot(_.deterministic).map(unmarked).flatMap(in)
     (if (plan.isInstanceOf[DeserializeToObjectExec]) functions ++ seededCaller else functions).distinct
   }
 

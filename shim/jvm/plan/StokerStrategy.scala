@@ -7,7 +7,7 @@ import scala.util.Try
 import org.apache.spark.sql.SaveMode
 import org.apache.spark.sql.catalyst.plans.logical.{LogicalPlan, ReturnAnswer}
 import org.apache.spark.sql.catalyst.trees.TreeNodeTag
-import org.apache.spark.sql.execution.{CacheManager, FileSourceScanExec, SparkPlan, SparkPlanner, SparkStrategy}
+import org.apache.spark.sql.execution.{FileSourceScanExec, SparkPlan, SparkPlanner, SparkStrategy}
 import org.apache.spark.sql.execution.adaptive.LogicalQueryStage
 import org.apache.spark.sql.execution.command.DataWritingCommandExec
 import org.apache.spark.sql.execution.datasources.InsertIntoHadoopFsRelationCommand
@@ -23,8 +23,9 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
 
   override def apply(plan: LogicalPlan): Seq[SparkPlan] = (plan, Driver.active) match {
     case (ReturnAnswer(root), Some(driver)) if !inside.get && wanted(root, driver) =>
+      val caching = Caches.isFilledBy(root)
       val stock = planStock(root)
-      val chosen = driver.givenUp.fold(offloaded(stock, driver))(Reports.explainAll(stock, _))
+      val chosen = driver.givenUp.fold(offloaded(stock, caching, driver))(Reports.explainAll(stock, _))
       if (driver.spark.isEventLogEnabled) EventLogs.post(driver.spark, "stayed", Reports.reasonsIn(chosen))
       Seq(chosen)
     case _ => Nil
@@ -43,8 +44,8 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
     finally inside.remove()
   }
 
-  private def offloaded(stock: SparkPlan, driver: Driver): SparkPlan =
-    try consult(stock, driver)
+  private def offloaded(stock: SparkPlan, caching: Boolean, driver: Driver): SparkPlan =
+    try consult(stock, caching, driver)
     catch {
       case error: Throwable if Failures.isCancellation(driver.spark, error) && !driver.spark.isStopped => throw error
       case error: StartFailure =>
@@ -58,11 +59,11 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
         Reports.explainAll(stock, bug.getMessage)
     }
 
-  private def consult(stock: SparkPlan, driver: Driver): SparkPlan = {
+  private def consult(stock: SparkPlan, caching: Boolean, driver: Driver): SparkPlan = {
     val planner = driver.planner
     val exported = new PlanExport(planner.operators, planStock, driver.functions)
     exported.add(stock)
-    val session = factsOf(driver, planner, exported.zones)
+    val session = factsOf(driver, planner, exported.zones, caching)
     val server = Some(exported.scans.toList).filter(_.exists(Tables.isRemote)).map { scans =>
       new SourceServer(Served(Tables.sources(scans), new SparkCalls(Map.empty, SQLConf.get)))
     }
@@ -109,14 +110,14 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
     }
   }
 
-  private def factsOf(driver: Driver, planner: Planner, zones: Zones): SessionFacts = {
+  private def factsOf(driver: Driver, planner: Planner, zones: Zones, caching: Boolean): SessionFacts = {
     val conf = SQLConf.get
     zones.note(conf.sessionLocalTimeZone)
     val named = planner.settings.flatMap(key => Try(conf.getConfString(key)).toOption.map(key -> _))
     val prefixed = conf.getAllConfs.filter { case (key, value) =>
       planner.settingPrefixes.exists(key.startsWith) && !isLegacyAtDefault(key, value)
     }
-    SessionFacts(prefixed ++ named, zones.changes, driver.spark.version, Runtime.version.feature, isCaching, driver.spark.isLocal)
+    SessionFacts(prefixed ++ named, zones.changes, driver.spark.version, Runtime.version.feature, caching, driver.spark.isLocal)
   }
 }
 
@@ -125,10 +126,6 @@ object StokerStrategy {
   val Rerunning = "stoker.rerunning"
 
   def isEnabled(conf: SQLConf): Boolean = !conf.getConfString("spark.stoker.enabled", "true").trim.equalsIgnoreCase("false")
-
-  /** Spark plans a query for its cache as it plans any other, so only the caller tells them apart. */
-  def isCaching: Boolean =
-    StackWalker.getInstance.walk[Boolean](_.anyMatch(frame => frame.getClassName == classOf[CacheManager].getName || Checkpoints.isCall(frame)))
 
   /** Such a switch changes nothing, so the planner need not know it. */
   private def isLegacyAtDefault(key: String, value: String): Boolean =
