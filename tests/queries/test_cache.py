@@ -140,6 +140,16 @@ def test_checkpoint_has_sparks_partitions_and_order(spark, tmp_path, kind, colle
     assert found[1] == found[0]
 
 
+@pytest.mark.long
+def test_draw_before_a_condition_that_skips_batches(spark):
+    found = []
+    for settings in (STOCK, {}):
+        with cached(spark, "SELECT id, string(id) AS s FROM range(0, 50000, 1, 1)", settings) as frame:
+            drawn = frame.where("rand(7) < 0.5 AND id > 25000")
+            found.append((drawn.agg(F.sum("id")).first(), drawn.select("s").take(9)))
+    assert found[1] == found[0]
+
+
 def test_every_way_to_store_a_column(spark):
     wanted = answer(spark, f"{EDGES} ORDER BY id", STOCK)
     for settings in ({}, FORCE_RERUN):  # From the worker's vectors, and from Spark's rows.
