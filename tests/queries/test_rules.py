@@ -1,8 +1,10 @@
-"""The rules that go by statistics, against Spark. Each test also asserts that its rule applied."""
+"""Rewrite rules, against Spark. Each test also asserts that its rule applied."""
 
 import pytest
 
-from tests.oracle import DISTRIBUTED, compare
+from stoker.rewrite.ir import plans as p
+from stoker.rewrite.ir.expressions import Column
+from tests.oracle import DISTRIBUTED, compare, region_of
 
 SMALL = {"spark.stoker.semiJoinReduction.minRows": "0"}
 BOTH = ({}, DISTRIBUTED)
@@ -31,6 +33,19 @@ def test_dropna_checks_each_column_before_a_join(spark):
     left = spark.table("t").selectExpr("k", "s", "if(i > 20, double('NaN'), x) AS x")
     right = spark.table("v").selectExpr("k", "float(x) AS y", "a")
     assert "AtLeastNNonNulls" not in str(compare(spark, lambda: left.join(right, "k").dropna()))
+
+
+def test_long_lists_above_a_sort_are_cut(spark):
+    query = """SELECT id, g IN (1, 2, 3, 5, 8, 13) FROM (SELECT * FROM t ORDER BY id DESC LIMIT 900)
+               WHERE i IN (1, 2, 3, 4, 5, 6, 7, NULL)"""
+    assert str(compare(spark, query, ordered=True, variants=BOTH)).count(" OR In(") == 2
+
+
+def test_an_argument_that_may_need_sparks_code_is_computed_ahead(spark):
+    query = "SELECT g, avg(length(upper(s))), max(upper(s)) FROM t GROUP BY g"
+    compare(spark, query, variants=BOTH)
+    (groups,) = (node for node in p.walk(region_of(spark.sql(query))) if isinstance(node, p.Aggregate))
+    assert {type(call.function.args[0]) for call in groups.calls} == {Column}
 
 
 def test_compared_sums_of_floats_stay_native(spark):

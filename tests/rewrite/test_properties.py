@@ -16,6 +16,7 @@ from tests.rewrite.random_plans import RandomPlans, make_tables
 OF_SPECIAL_PLANS = {
     "ask_spark_once",
     "distinct_before_join",
+    "group_before_sets",
     "hold_guarded_arguments",
     "keep_order_past_lists",
     "parse_once",
