@@ -100,7 +100,8 @@ def _is_kept(layout: Layout, node: SparkNode, side: int) -> bool:
 def _above(layout: Layout, node: SparkNode, side: int) -> Layout | None:
     if not _is_kept(layout, node, side):
         return None
-    if node.name in ("Expand", "Union", "CartesianProduct"):
+    is_sorted = node.fields.is_global and layout.kind == "range"  # To deal such rows out would mix them up.
+    if is_sorted or node.name in ("Expand", "Union", "CartesianProduct"):
         return replace(layout, kind="hash", keys=_LOST)
     if node.name.endswith("Aggregate") and node.fields.results is None:
         return layout  # The aggregate's top operator stands for the whole.

@@ -83,6 +83,13 @@ def test_ranges_stay_in_order(spark):
 
 
 @long
+def test_sorted_rows_are_not_dealt_out_again(spark):
+    """A shuffle's blocks reach a task in any order."""
+    query = rows(spark).repartitionByRange(3, "k").orderBy("k", "id")
+    assert "Sort" in compare(spark, lambda: query.select("*"), "mixed", ordered=True).spark_operators
+
+
+@long
 @pytest.mark.parametrize("name", ["count and key", "key"])
 def test_partitions_of_rows_that_spark_feeds(spark, name):
     def query():
