@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from stoker.planner import row_order
 from stoker.planner.context import Context
-from stoker.planner.spark_order import sorted_columns
+from stoker.planner.spark_order import may_swap_sides, sorted_columns
 from stoker.planner.spark_plan import SparkNode
 
 # An operator stays on Spark, may be native if it hands its rows over in order, or may be native.
@@ -13,20 +13,12 @@ Freedom: TypeAlias = Literal["held", "in order", "free"]
 _PARTITION_ID = "spark_partition_id"
 
 
-def _may_be_dropped(shuffle: SparkNode, context: Context) -> bool:
-    """Spark drops a shuffle that repeats one of its own, whose partitions adaptive execution then merges."""
-    follows_one = row_order.is_shuffled(shuffle) or any(
-        below.name == "Window" or below.fields.partitioning or below.kind == "stage" or below.data.cached
-        for below in shuffle.children[0].walk()
-    )
-    return follows_one and shuffle.fields.num_partitions in context.shuffle_partitions
-
-
 def _deals_by_value(node: SparkNode, context: Context) -> bool:
     """Whether a row's partition follows from the row alone."""
     fields = node.fields
     by_hash = fields.partitioning == "HashPartitioning" and fields.origin == "REPARTITION_BY_NUM"
-    by_hash = by_hash and bool(node.children) and not _may_be_dropped(node, context)
+    # Spark drops a shuffle that repeats one of its own, whose partitions adaptive execution then merges.
+    by_hash = by_hash and fields.num_partitions not in context.shuffle_partitions
     return (by_hash or fields.num_partitions == 1) and not node.data.chance
 
 
@@ -50,7 +42,7 @@ def beneath(node: SparkNode, context: Context, needs_order: bool = False) -> Ite
     order, needs_order = context.numbering.order, _needs_order(node, context, needs_order)
     for side, child in enumerate(node.children):
         if node.name == "BroadcastHashJoin" and side != row_order.streamed_side(node):
-            is_apart = not node.data.chance and not _may_be_pruned(node.children[1 - side])
+            is_apart = not (node.data.chance or may_swap_sides(node) or _may_be_pruned(node.children[1 - side]))
             in_order = not order.meets_one(node)
         else:
             is_apart, in_order = _deals_by_value(node, context), needs_order

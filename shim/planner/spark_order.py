@@ -43,6 +43,23 @@ def _holds_groups(node: SparkNode) -> bool:
     return node.fields.results is not None
 
 
+def _takes_a_stage(node: SparkNode) -> bool:
+    """Whether adaptive execution may measure the operator's rows, and then plan again."""
+    if node.children:
+        return node.name not in _KEEP_ORDER or node.name in row_order.LIMITS
+    return node.kind == "stage" or node.data.cached or node.name == "InMemoryTableScan"
+
+
+def may_swap_sides(join: SparkNode) -> bool:
+    """Whether Spark may broadcast the other side after all, once it knows the size of the one that it has chosen."""
+    fields, streamed = join.fields, row_order.streamed_side(join)
+    if fields.join_type not in ("Inner", "Cross") or not any(map(_takes_a_stage, join.children[1 - streamed].walk())):
+        return False
+    if "broadcast" in fields.hints:
+        return fields.hints[streamed] == "broadcast"
+    return not fields.small_sides or fields.small_sides[streamed]
+
+
 class SparkOrder:
     """`loose` has, for an operator, the ids among its columns that number rows in an order that only Spark knows."""
 
@@ -95,7 +112,7 @@ class SparkOrder:
         if node.name == "Window" and not fields.partition_spec:
             if fields.order_spec:
                 return frozenset() if self.is_unique(sources[0], sorted_columns(fields.order_spec)) else None
-        elif node.name == "BroadcastHashJoin":
+        elif node.name == "BroadcastHashJoin" and not may_swap_sides(node):
             sources = [sources[row_order.streamed_side(node)]] if self.meets_one(node) else sources
         elif node.name not in _KEEP_ORDER and fields.num_partitions != 1:
             return None

@@ -54,6 +54,25 @@ def test_spark_sorts_by_its_own_ids_over_a_region(spark):
     assert "BroadcastHashJoin" in compare(spark, query, "mixed", variants=BOTH).native_operators
 
 
+@pytest.mark.parametrize(
+    ("value", "threshold", "where"),
+    [
+        (f"row_number() OVER (ORDER BY {ID})", "10m", "mixed"),
+        pytest.param(f"row_number() OVER (ORDER BY {ID})", "25k", "native", marks=long),
+        pytest.param("rand(1)", "10m", "spark", marks=long),
+        pytest.param("rand(1)", "25k", "mixed", marks=long),
+    ],
+)
+def test_spark_may_swap_a_joins_sides_if_both_are_small(spark, tmp_path, value, threshold, where):
+    wide, narrow = (str(tmp_path / name) for name in ("wide", "narrow"))
+    with configured(spark, STOCK):
+        spark.range(3000, numPartitions=1).selectExpr("id AS k", "xxhash64(id) AS h").write.parquet(wide)
+        spark.range(3000, numPartitions=1).toDF("k").write.parquet(narrow)
+    counts = f"(SELECT k, count(*) FROM parquet.`{narrow}` GROUP BY k)"
+    query = f"SELECT *, {value} FROM parquet.`{wide}` JOIN {counts} USING (k)"
+    compare(spark, query, where, settings={"spark.sql.autoBroadcastJoinThreshold": threshold})
+
+
 def sums(sales):
     return sales.groupby("g")["id"].sum()
 

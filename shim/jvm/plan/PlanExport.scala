@@ -102,6 +102,8 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
       val hints = link.collect { case whole: Join => Seq(whole.hint.leftHint, whole.hint.rightHint) }
       val fields = parts.product(join).put("joinType", join.joinType.getClass.getSimpleName.stripSuffix("$"))
       fields.replace("hints", Json(hints.getOrElse(Nil).map(_.flatMap(_.strategy).map(_.displayName))))
+      def isSmall(part: LogicalPlan) = join.conf.adaptiveExecutionEnabled && part.stats.sizeInBytes <= join.conf.autoBroadcastJoinThreshold
+      fields.replace("smallSides", Json(link.collect { case whole: Join => whole.children.map(_.exists(isSmall)).toList }.getOrElse(Nil)))
       fields
     case (exchange: ShuffleExchangeExec, _) => shuffleFields(exchange.outputPartitioning, exchange)
     // Spark binds to its input's columns, where a filter may have ruled out NULL. A library's function can tell.

@@ -54,6 +54,7 @@ class Fields(msgspec.Struct, frozen=True, rename="camel"):
 
     It adds a scan's `filters` that need a subquery, a local table's `rows` if they are few, a join's `hints`, and a
     shuffle's `partitioning`, `keys` and `origin`.
+    A join's `small_sides` are those that adaptive execution may find small enough to broadcast.
     The top operator of an aggregate has the `keys` and `results` of the whole.
     """
 
@@ -82,6 +83,7 @@ class Fields(msgspec.Struct, frozen=True, rename="camel"):
     build_side: str | None = None
     is_null_aware_anti_join: bool = False
     hints: list[str | None] = []
+    small_sides: list[bool] = []
     keys: list[SparkExpression] = []
     results: list[SparkExpression] | None = None
     window_expression: list[SparkExpression] = []
