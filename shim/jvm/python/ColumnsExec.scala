@@ -4,6 +4,7 @@ import org.apache.spark.TaskContext
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions._
+import org.apache.spark.sql.catalyst.expressions.codegen.GeneratePredicate
 import org.apache.spark.sql.execution.{FilterExec, ProjectExec, SparkPlan, UnaryExecNode}
 import org.apache.spark.sql.types.DataType
 
@@ -49,16 +50,27 @@ private object ColumnsExec {
 }
 
 /** A filter between two Python UDFs. Spark's code reads the columns of the condition. */
-case class StokerFilterExec(condition: Expression, passed: Seq[Attribute], child: SparkPlan) extends ColumnsExec {
+case class StokerFilterExec(condition: Expression, passed: Seq[Attribute], child: SparkPlan) extends ColumnsExec with PredicateHelper {
   override def output: Seq[Attribute] = passed
   override protected def withNewChildInternal(other: SparkPlan): SparkPlan = copy(child = other)
   override protected def doExecute(): RDD[InternalRow] = session.withActive(ProjectExec(passed, FilterExec(condition, child)).execute())
 
+  /** In the order of Spark's generated filter, which drops a row at the first that is false or NULL. */
+  private def terms: List[Expression] = {
+    val (guards, others) = splitConjunctivePredicates(condition).toList.partition {
+      case IsNotNull(value) => isNullIntolerant(value)
+      case _ => false
+    }
+    (others.flatMap(term => term.references.toList.map(IsNotNull(_)).filter(guard => guards.exists(guard.semanticEquals)) :+ term) ++ guards).distinct
+  }
+
   override private[stoker] def columns: RDD[Columns] = executeQuery {
-    val (test, read) = (condition, child.output.filter(condition.references.contains))
+    val test = terms.map(term => if (term.nullable) Coalesce(Seq(term, Literal.FalseLiteral)) else term).reduceRight[Expression](And(_, _))
+    val read = child.output.filter(condition.references.contains)
     val (places, kept) = (ColumnsExec.placesOf(read, child), ColumnsExec.placesOf(passed, child))
     ColumnsExec.of(child).mapPartitionsWithIndex { (partition, parts) =>
-      val (rowsOf, predicate) = (ColumnsExec.reader(places, ColumnsExec.typesOf(read)), Predicate.create(test, read))
+      // `Predicate.create` would compute what two terms share even for a row that an earlier one drops.
+      val (rowsOf, predicate) = (ColumnsExec.reader(places, ColumnsExec.typesOf(read)), GeneratePredicate.generate(test, read))
       predicate.initialize(partition)
       parts.map { part =>
         val (rows, chosen) = (rowsOf(part), new Array[Int](part.rows))
