@@ -16,7 +16,7 @@ private class BlockReader(read: BlockRange, shuffle: BlockShuffle, context: Task
 
   private val (tasks, partitions) = (read.firstTask until read.endTask, read.firstPartition until read.endPartition)
   private val attempts = mutable.Map.empty[Int, Long]
-  private val early = new Early(context)
+  private val early = new Early[Place](context)
 
   private val arriving: Iterator[Block] =
     try {
@@ -74,8 +74,8 @@ private object BlockReader {
   private def noRanges = new NativeFailure("the shuffle manager can't read a part of a stage's output", lasting = true)
 
   /** The blocks that came before their turn: a few in memory, and the rest in a file that has no name. */
-  private class Early(context: TaskContext) {
-    private val blocks = mutable.Map.empty[Place, Either[(Long, Int), Array[Byte]]]
+  class Early[Key](context: TaskContext) {
+    private val blocks = mutable.Map.empty[Key, Either[(Long, Int), Array[Byte]]]
     private var held = 0L
     private var file: Option[RandomAccessFile] = None
 
@@ -83,7 +83,7 @@ private object BlockReader {
 
     def close(): Unit = file.foreach(_.close())
 
-    def add(place: Place, bytes: Array[Byte]): Unit =
+    def add(place: Key, bytes: Array[Byte]): Unit =
       if (blocks.contains(place)) throw repeated
       else if (held + bytes.length <= HeldBytes) {
         held += bytes.length
@@ -95,7 +95,7 @@ private object BlockReader {
         context.taskMetrics().incDiskBytesSpilled(bytes.length)
       }
 
-    def remove(place: Place): Option[Array[Byte]] = blocks.remove(place).map {
+    def remove(place: Key): Option[Array[Byte]] = blocks.remove(place).map {
       case Right(bytes) =>
         held -= bytes.length
         bytes

@@ -2,7 +2,7 @@ package org.apache.spark.sql.execution.stoker
 
 import scala.util.Try
 
-import org.apache.spark.TaskContext
+import org.apache.spark.{SparkEnv, TaskContext}
 import org.apache.spark.api.python.PythonEvalType
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
@@ -10,12 +10,9 @@ import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.execution.{ProjectExec, SparkPlan, UnaryExecNode}
 import org.apache.spark.sql.execution.python.ArrowEvalPythonExec
 import org.apache.spark.sql.execution.stoker.ColumnsExec.{placesOf, typesOf}
-import org.apache.spark.sql.execution.vectorized.ConstantColumnVector
+import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types.BinaryType
 import org.apache.spark.sql.vectorized.{ColumnarBatch, ColumnVector}
-
-/** A batch's passed columns, as one that Spark's operator hands on. */
-private class Parcel(val contents: Columns) extends ConstantColumnVector(contents.rows, BinaryType)
 
 /**
  * Beneath Spark's operator for scalar Python UDFs. It gives the columns that the UDFs read, and a `parcel` of those
@@ -49,13 +46,13 @@ case class StokerArgumentsExec(arguments: Seq[Attribute], passed: Seq[Attribute]
 
   override protected def doExecuteColumnar(): RDD[ColumnarBatch] = {
     val (places, kept, types) = (placesOf(arguments, child), placesOf(passed, child), typesOf(arguments))
-    val size = conf.arrowMaxRecordsPerBatch
+    val (size, held) = (conf.arrowMaxRecordsPerBatch, typesOf(passed))
     ColumnsExec.of(child).map(_.select(places ++ kept)).mapPartitions { parts =>
-      val (encoder, decoder) = (new ArrowEncoder(types), new ArrowRows.Decoder(types.size))
+      val (encoder, decoder, pack) = (new ArrowEncoder(types), new ArrowRows.Decoder(types.size), Parcel.packer(held))
       TaskContext.get().addTaskCompletionListener[Unit](_ => decoder.close())
       Columns.batches(parts, size).map { part =>
         val batch = decoder.decode(part.select(types.indices).block(encoder))
-        val parcel = new Parcel(part.select(types.size until part.columns.size))
+        val parcel = pack(part.select(types.size until part.columns.size))
         new ColumnarBatch(Array.tabulate[ColumnVector](types.size)(batch.column) :+ parcel, part.rows)
       }
     }
@@ -83,7 +80,7 @@ case class StokerResultsExec(child: SparkPlan) extends ColumnsExec {
       val encoder = new ArrowEncoder(types)
       batches.flatMap { batch =>
         val added = new ColumnarBatch(Array.tabulate(types.size)(place => batch.column(parcel + 1 + place)), batch.numRows)
-        batch.column(parcel).asInstanceOf[Parcel].contents.beside(encoder.ofBatches(Iterator(added)), types)
+        batch.column(parcel).asInstanceOf[Parcel].open().beside(encoder.ofBatches(Iterator(added)), types)
       }
     }
   }
@@ -111,13 +108,18 @@ object StokerResultsExec {
     case arguments => arguments.nonEmpty && arguments.forall(_.isInstanceOf[Attribute])
   }
 
+  /** Spark's columnar path fails if answers are cut up, and its queue is for one thread. */
+  private def answersInStep(conf: SQLConf): Boolean =
+    Seq("Records", "Bytes").forall(unit => !conf.contains(s"spark.sql.execution.arrow.max${unit}PerOutputBatch")) &&
+      !SparkEnv.get.conf.getBoolean("spark.python.udf.pipelined.enabled", false)
+
   /** From Spark 4.2, the operator can send Arrow's buffers as they are. It then heeds no limit of a batch itself. */
   private def takesBatches(operator: SparkPlan): Boolean = operator match {
     case python: ArrowEvalPythonExec if python.getClass.getDeclaredMethods.exists(_.getName == "doExecuteColumnar") =>
       val conf = python.conf
       val mostBytes = Try(conf.getClass.getMethod("arrowMaxBytesPerBatch").invoke(conf).asInstanceOf[Long]).getOrElse(0L)
       BatchForBatch(python.evalType) && python.udfs.forall(readsColumns) && Storage.isPlain(typesOf(python.output)) &&
-        conf.arrowMaxRecordsPerBatch > 0 && mostBytes >= UsualBatchBytes && !conf.arrowUseLargeVarTypes
+        conf.arrowMaxRecordsPerBatch > 0 && mostBytes >= UsualBatchBytes && !conf.arrowUseLargeVarTypes && answersInStep(conf)
     case _ => false
   }
 }
