@@ -29,6 +29,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
   private var sources: Option[Broadcast[Array[Byte]]] = None
   /** In local mode encoded files wait here. It outlasts a worker, and Spark removes it when it stops. */
   private var folder: Option[File] = None
+  private var pythonFailed = false
   private var outcome: Option[Either[SparkPlan, NativeRows]] = None
 
   /** The native result or else, ready to run, Spark's own plan. */
@@ -203,8 +204,10 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
         launch(stage, forOddFiles = true).await()
     }
 
-  private def inputError(input: Int, error: Throwable): Exception =
+  private def inputError(input: Int, error: Throwable): Exception = {
+    pythonFailed = region.description.pythonInputs.exists(_.input == input)
     if (Rerun.readsWhole(region, input, collected)) new SparksOwn(error) else new NativeFailure("one of Spark's operators failed")
+  }
 
   def rerun(reason: String): SparkPlan = rerun(new NativeFailure(reason))
 
@@ -218,7 +221,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
     region.reruns = Seq(reason)
     native.metrics("reruns").add(1)
     EventLogs.post(spark, "rerun", Seq(reason))
-    val plan = sparksPlan()
+    val plan = (if (pythonFailed) Rerun.withInputs(native) else None).getOrElse(sparksPlan())
     outcome = Some(Left(plan))
     plan
   }

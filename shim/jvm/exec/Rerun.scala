@@ -2,8 +2,9 @@ package org.apache.spark.sql.execution.stoker
 
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.catalyst.plans.{FullOuter, LeftOuter, RightOuter}
 import org.apache.spark.sql.execution.{LimitExec, QueryExecution, SortExec, SparkPlan, TakeOrderedAndProjectExec}
-import org.apache.spark.sql.execution.adaptive.{AdaptiveExecutionContext, AdaptiveSparkPlanExec, InsertAdaptiveSparkPlan}
+import org.apache.spark.sql.execution.adaptive.{AdaptiveExecutionContext, AdaptiveSparkPlanExec, InsertAdaptiveSparkPlan, QueryStageExec}
 import org.apache.spark.sql.execution.aggregate.BaseAggregateExec
 import org.apache.spark.sql.execution.joins.BaseJoinExec
 import org.apache.spark.sql.execution.window.WindowExecBase
@@ -20,20 +21,29 @@ object Rerun {
     finally spark.setLocalProperty(StokerStrategy.Rerunning, before)
   }
 
-  /**
-   * Whether Spark too would compute every row of an input. A limit may spare it a row with an error, and so may a join.
-   * That is too rare to call a Python function twice for.
-   */
+  /** Whether Spark too would compute every row of an input. A limit may spare it a row with an error, and so may a join. */
   def readsWhole(region: Region, input: Int, collected: Boolean): Boolean = {
     val isPython = region.description.pythonInputs.exists(_.input == input)
-    val above = region.original.collect { case plan if plan.children.exists(_.exists(_ eq region.inputs(input))) => plan }
+    def holdsInput(plan: SparkPlan) = plan.exists(_ eq region.inputs(input))
+    val above = region.original.collect { case plan if plan.children.exists(holdsInput) => plan }
+    val spares = above.exists {
+      case join: BaseJoinExec => !isPython || !keptSides(join).exists(holdsInput)
+      case plan => plan.isInstanceOf[LimitExec]
+    }
     val waits = above.exists {
       case sort: SortExec => sort.global
       case _: BaseAggregateExec | _: WindowExecBase | _: TakeOrderedAndProjectExec => true
       case _ => false
     }
-    !above.exists(_.isInstanceOf[LimitExec]) &&
-      (if (isPython) waits || collected || region.description.write.isDefined else waits && !above.exists(_.isInstanceOf[BaseJoinExec]))
+    !spares && (waits || isPython && (collected || region.description.write.isDefined))
+  }
+
+  /** Those that Spark reads even if the other has no rows. */
+  private def keptSides(join: BaseJoinExec): Seq[SparkPlan] = join.joinType match {
+    case LeftOuter => Seq(join.left)
+    case RightOuter => Seq(join.right)
+    case FullOuter => join.children
+    case _ => Nil
   }
 
   /** Runs all but the last stage of a plan, which then reuses them. */
@@ -51,10 +61,17 @@ object Rerun {
       case -1 => plan.mapChildren(substituted)
       case input => StokerRowsExec(native.children(input).output, () => inputRows(input))
     }
+    prepared(native, substituted(region.original), adapts = region.inputs.isEmpty)
+  }
+
+  /** The inputs' operators too. Only adaptive execution skips one side of a join because the other is empty. */
+  def withInputs(native: StokerExec): Option[SparkPlan] =
+    Some(native.region.original).filterNot(_.exists(_.isInstanceOf[QueryStageExec])).map(all => offline(native)(prepared(native, all, adapts = true)))
+
+  /** Adaptive execution plans again from the logical plan, so it `adapts` only if that is just these operators. */
+  private def prepared(native: StokerExec, whole: SparkPlan, adapts: Boolean): SparkPlan = {
     val session = native.session
-    val whole = substituted(region.original)
-    // Adaptive execution plans again from the logical plan, so that has to be just these operators.
-    val logical = region.original.getTagValue(SparkPlan.LOGICAL_PLAN_TAG).filter(_ => region.inputs.isEmpty)
+    val logical = native.region.original.getTagValue(SparkPlan.LOGICAL_PLAN_TAG).filter(_ => adapts)
     val adaptive = logical.fold(whole) { link =>
       InsertAdaptiveSparkPlan(AdaptiveExecutionContext(session, session.sessionState.executePlan(link)))(whole.clone())
     }
