@@ -8,6 +8,7 @@ import java.nio.charset.StandardCharsets.UTF_8
 import java.nio.file.Files
 import java.nio.file.StandardOpenOption.{CREATE_NEW, WRITE}
 
+import scala.collection.concurrent.TrieMap
 import scala.util.Try
 
 import org.apache.spark.SparkContext
@@ -18,11 +19,12 @@ import org.apache.spark.util.Utils
  * next to nothing to compress. A name starts with the block's partition, and so not as a block does.
  * The worker puts its own blocks here, as `stoker.native.worker.shelf` describes.
  */
-class Shelf private (val folder: File) extends Serializable {
+class Shelf private (val folder: File, leastFreeBytes: Long) extends Serializable {
+  def hasRoom: Boolean = folder.getUsableSpace >= leastFreeBytes
 
   /** A block that can't be written goes through the shuffle. */
   def put(block: Block): Block =
-    if (block.bytes.length < Shelf.LeastBytes) block
+    if (block.bytes.length < Shelf.LeastBytes || !hasRoom) block
     else {
       val name = s"${block.partition}-${block.attempt}-${block.number}"
       try {
@@ -54,8 +56,11 @@ object Shelf {
   private val LeastBytes = 64 << 10
   private val StartOfBlock: Byte = -1
   private lazy val cleaner = Cleaner.create()
+  /** By local folder. Files may outlast their query, so all shelves together get a quarter of what was free at first. */
+  private val leastFreeBytes = TrieMap.empty[String, Long]
 
   def open(spark: SparkContext): Option[Shelf] = Some(spark).filter(_.isLocal && BlockShuffle.isSparks).flatMap { _ =>
-    Try(new Shelf(Worker.privateFolder(spark.env.blockManager.diskBlockManager.localDirsString.head))).toOption
+    val root = spark.env.blockManager.diskBlockManager.localDirsString.head
+    Try(new Shelf(Worker.privateFolder(root), leastFreeBytes.getOrElseUpdate(root, new File(root).getUsableSpace / 4 * 3))).toOption
   }
 }

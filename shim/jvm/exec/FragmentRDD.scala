@@ -28,7 +28,7 @@ class FragmentRDD(
     @transient private val readers: Map[Int, SharedReader],
     outputs: Int,
     inlineBytes: Int,
-    shelf: Option[String],
+    shelf: Option[Shelf],
     repeatable: Boolean,
     statuses: CollectionAccumulator[TaskStatus])
   extends RDD[(Int, Block)](spark, shuffles.values.toList ++ Caches.dependencies(readers, tasks)) {
@@ -83,7 +83,8 @@ class FragmentRDD(
     val (parcel, loader) = (sources.map(_.value), Utils.getContextOrSparkClassLoader)
     val server = Some(own).filter(_.parcels.nonEmpty || parcel.isDefined).map(new SourceServer(Parcels.unpack[Served](parcel.get, loader), _))
     context.addTaskCompletionListener[Unit](_ => server.foreach(_.close()))
-    val request = TaskRequest(fragments(task.fragment), task.files, spools, server.map(_.endpoint), own.parcels.keys.toList, shelf)
+    val folder = shelf.filter(_.hasRoom).map(_.folder.getAbsolutePath)
+    val request = TaskRequest(fragments(task.fragment), task.files, spools, server.map(_.endpoint), own.parcels.keys.toList, folder)
     call.send(WorkerRequest(Some(request), None))
     call
   }

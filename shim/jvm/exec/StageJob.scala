@@ -137,7 +137,7 @@ object StageJob {
       readers,
       stage.partitions,
       if (stage.collected && shelf.isEmpty) InlineBytes / stage.tasks.size else 0,
-      shelf.map(_.folder.getAbsolutePath),
+      shelf,
       stage.repeatable,
       statuses)
     new StageJob(rdd, stage.partitions, statuses, shelf)
