@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from stoker.planner import python_operators
 from stoker.planner.operators import TRANSLATORS
 from stoker.reporting import WRAPPERS
 
-_NATIVE = {name.rpartition(".")[2].removesuffix("Exec") for name in TRANSLATORS if ".python." not in name}
-_NATIVE |= {"Scan parquet", "Scan csv", "Scan json"}
+_NATIVE = {name.rpartition(".")[2].removesuffix("Exec") for name in TRANSLATORS}
+_NATIVE |= {"Scan parquet", "Scan csv", "Scan json", *python_operators.NAMES}
 _OF_NO_CONCERN = WRAPPERS | {"AdaptiveSparkPlan", "Exchange", "ReusedExchange", "ReusedSubquery", "WriteFiles"}
 
 
