@@ -34,6 +34,9 @@ class Objections:
         encoded = {node.number for node in native.inputs if region.write and python_operators.is_unsorted(node)}
         if any(isinstance(leaf, p.Input) and leaf.source not in encoded for leaf in streamed):
             return "its input comes from Spark"
+        calls_python = any(map(python_operators.is_python, native.inputs))
+        if above.stops and calls_python and python_operators.streams_from_python(region.root):
+            return row_order.STOPS_EARLY
         if above.sees_batches and python_operators.has_fixed_batches(region.root):
             return causes.BATCHES_SHOW
         if folds.needs_sparks_partitions(region.root):

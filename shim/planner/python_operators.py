@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from stoker.planner.messages.plans import SparkExpression
-from stoker.planner.row_order import SORTS
-from stoker.planner.spark_plan import SparkNode
+from stoker.planner.row_order import SORTS, streamed_side
+from stoker.planner.spark_plan import SparkNode, find
 from stoker.rewrite.ir.nodes import Unsupported
 
 _SCALAR = ("ArrowEvalPython", "BatchEvalPython")
@@ -60,7 +60,23 @@ def has_fixed_batches(node: SparkNode) -> bool:
 
 def streams_from_python(node: SparkNode) -> bool:
     """Whether Python would be spared rows if fewer of these were read."""
+    if node.name.startswith("Broadcast") and node.name.endswith("Join") and node.children:
+        return streams_from_python(node.children[streamed_side(node)])
     return is_python(node) or (node.name in _ROW_BY_ROW and any(map(streams_from_python, node.children)))
+
+
+def is_spared_rows(node: SparkNode) -> bool:
+    """Whether a join above a function filters this operator's rows at run time. Native code drops such a filter."""
+    if not any(find([node.fields.condition, node.fields.filters], "runtime filter")):
+        return False
+    above, is_called, is_joined = node.parent, False, False
+    while above:
+        keys = {key.id for key in find([above.fields.left_keys, above.fields.right_keys], "AttributeReference")}
+        if keys and is_called and (not is_joined or keys & set(node.ids)):
+            return True
+        is_called, is_joined = is_called or is_python(above), is_joined or bool(keys)
+        above = above.parent
+    return False
 
 
 def is_unsorted(node: SparkNode) -> bool:

@@ -193,6 +193,8 @@ def choose(nodes: Sequence[SparkNode], context: Context) -> Choice:
         return _nothing(nodes, "the query overwrites its own input")
     if work.is_surely_less_than(context.settings[settings.MIN_INPUT_BYTES], nodes, context.sources):
         return _nothing(nodes, causes.TOO_SMALL)
+    if any(map(python_operators.is_spared_rows, nodes)):
+        return _nothing(nodes, "a join's run-time filter spares a Python function some rows")
     chooser = _Chooser(nodes, context)
     if context.caching:
         chooser.visit_cached(nodes[-1])

@@ -16,6 +16,7 @@ from pyspark.sql import functions as F
 
 import stoker
 from stoker import causes
+from stoker.receipt import eligibility
 from tests.oracle import DISTRIBUTED, FORCE_RERUN, STOCK, answer, compare, configured, place
 
 NOT_ADAPTIVE = {"spark.sql.adaptive.enabled": "false"}
@@ -293,3 +294,79 @@ def test_udf_that_never_returns_can_be_cancelled(spark, tmp_path):
     assert type(got) is type(wanted)
     assert all("cancelled" in str(error) for error in (wanted, got))
     compare(spark, lambda: joined(spark).select(F.sum(doubled("rows")("id"))))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "condition", ["z > 0 AND 6 div (id % 3) + z > 0", "nvl(z, 0) > 0 AND z + 6 div (id % 3) NOT IN (0, 6 div (id % 3))"]
+)
+def test_filter_between_udfs_stops_at_the_first_term_that_fails(spark, condition):
+    rest = F.udf(lambda value: value % 3 or None, "long", useArrow=False)
+    rows = spark.table("t").groupBy("k").agg(F.max("id").alias("id")).withColumn("z", rest("id")).where(condition)
+    report = compare(spark, lambda: rows.select(F.sum(doubled("rows")("z"))))
+    assert "Filter" in report.native_operators
+
+
+@pytest.mark.long
+def test_answers_that_spark_cuts_up(spark):
+    settings = {"spark.sql.execution.arrow.maxBytesPerOutputBatch": "100"}
+    compare(spark, lambda: joined(spark).select(F.sum(doubled("series")("id"))), settings=settings)
+
+
+@pytest.mark.long
+def test_wide_columns_wait_for_a_slow_function(spark):
+    @F.pandas_udf("long")
+    def slow(ids: pd.Series) -> pd.Series:
+        time.sleep(0.1)
+        return ids
+
+    def query():
+        rows = spark.range(0, 160_000, 1, 1).selectExpr("id", "rpad(string(id), 1000, 'x') AS text")
+        rows = rows.repartition(1).withColumn("z", slow("id"))
+        return rows.groupBy(F.expr("text = rpad(string(z), 1000, 'x')")).count()
+
+    got = answer(spark, query)
+    assert [tuple(row) for row in got.rows] == [(True, 160_000)]
+    assert "ArrowEvalPython" in got.report.native_operators
+    assert not got.report.reruns
+
+
+@pytest.mark.long
+def test_error_beneath_a_join_is_raised_only_if_spark_meets_it(spark):
+    def query(condition):
+        rows = spark.table("t").select(F.udf(lambda _: 1 // 0, "long")("id").alias("z"), "g")
+        return rows.join(F.broadcast(spark.table("v").where(condition).select("g")), "g").agg(F.sum("z"))
+
+    compare(spark, lambda: query("id % 2 = 5"), "rerun")
+    with pytest.raises(PythonException, match="ZeroDivisionError"):
+        query("id % 2 = 1").collect()
+
+
+@pytest.mark.long
+def test_join_spares_the_calls_that_spark_spares(spark, tmp_path):
+    spark.range(60).selectExpr("id", "int(id % 3) AS p").write.partitionBy("p").parquet(str(tmp_path / "facts"))
+    spark.range(3).selectExpr("int(id) AS p", "id AS c").write.parquet(str(tmp_path / "kinds"))
+    facts, kinds = (spark.read.parquet(str(tmp_path / name)) for name in ("facts", "kinds"))
+
+    def calls(settings):
+        triple, count = counted(spark, False)
+        rows = facts.withColumn("z", triple("id")).join(F.broadcast(kinds.where("c = 1")), "p")
+        return answer(spark, lambda: rows.agg(F.sum("z")), settings).rows, count.value
+
+    assert calls({}) == calls(STOCK)
+    rows = facts.mapInPandas(lambda batches: batches, facts.schema).join(F.broadcast(kinds), "p")
+    assert "BroadcastHashJoin" in answer(spark, lambda: rows.limit(3)).report.spark_operators
+
+
+def test_shelf_leaves_room_on_the_disk(spark, tmp_path):
+    jvm = spark._jvm
+    bridge = jvm.org.apache.spark.sql.execution.stoker
+    for least_free_bytes, files in ((1 << 62, 0), (0, 1)):
+        bridge.Shelf(jvm.java.io.File(str(tmp_path)), least_free_bytes).put(bridge.Block(0, 0, 0, 0, bytes(1 << 16)))
+        assert len(list(tmp_path.iterdir())) == files
+
+
+@pytest.mark.parametrize("name", ["BatchEvalPython", "ArrowEvalPython", "MapInPandas", "FlatMapGroupsInPandas"])
+def test_receipt_takes_no_python_function_for_an_obstacle(name):
+    plan = {"nodeName": name, "children": [{"nodeName": "Scan parquet t"}]}
+    assert eligibility.operators(plan) == ({name, "Scan parquet"}, set())

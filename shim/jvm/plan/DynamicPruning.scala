@@ -25,6 +25,10 @@ object DynamicPruning {
   def isPlanning(root: LogicalPlan): Boolean = root.isInstanceOf[Aggregate] &&
     StackWalker.getInstance.walk[Boolean](_.anyMatch(_.getClassName == classOf[PlanAdaptiveDynamicPruningFilters].getName))
 
+  /** Spark prunes by each of these only if it is planned as the join's broadcast is. */
+  def broadcastQueries(plan: SparkPlan): Seq[LogicalPlan] =
+    plan.flatMap(_.expressions).flatMap(_.collect { case pruning: DynamicPruningSubquery if pruning.onlyInBroadcast => pruning.buildQuery })
+
   private def isBroadcast(pruning: DynamicPruningSubquery, region: SparkPlan): Boolean = region.exists {
     case join: BroadcastHashJoinExec =>
       (if (join.buildSide == BuildLeft) join.leftKeys else join.rightKeys).corresponds(pruning.buildKeys)(_ semanticEquals _)

@@ -77,6 +77,7 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
     exported.subqueries.values.collect { case (logical, node) if kept(node) => logical.setTagValue(KeptOnSpark, ()) }
 
     val regions = choice.regions.map(region => region.root -> region).toMap
+    if (regions.isEmpty) DynamicPruning.broadcastQueries(stock).foreach(_.setTagValue(KeptOnSpark, ()))
     if (regions.nonEmpty) ArrowRows.fault.foreach(reason => throw new StartFailure(reason))
     val scans = exported.plans.toList.collect { case scan: FileSourceScanExec => scan }
     def above(plan: SparkPlan, wrapper: SparkPlan) = {
