@@ -1,5 +1,6 @@
 """Whether a query is too small to offload. Rows that its joins and explodes make count as input."""
 
+import heapq
 import math
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -23,6 +24,7 @@ from stoker.rewrite.ir.fragments import Split
 _BYTES_PER_ROW = 4
 # Files that are smaller than the least by more than this are not asked for their number of rows.
 _MOST_COMPRESSION = 8
+_MOST_FOOTERS = 4
 _MAKE_ROWS = ("CartesianProduct", "BroadcastNestedLoopJoin", "Generate", "Expand")
 _PAIRING = ("Inner", "Cross", "LeftOuter", "RightOuter", "FullOuter")
 _ELEMENTS_OF_A_SEQUENCE = 30
@@ -58,7 +60,8 @@ def _bytes_read(leaves: Collection[SparkNode], least_bytes: int, sources: Source
     read = sum(leaf.input_bytes for leaf in leaves)
     if not least_bytes / _MOST_COMPRESSION <= read < least_bytes:
         return read
-    return max(read, _BYTES_PER_ROW * sum(_stored_rows(leaf.data.table, sources) for leaf in leaves))
+    largest = heapq.nlargest(_MOST_FOOTERS, leaves, key=lambda leaf: leaf.input_bytes)
+    return max(read, _BYTES_PER_ROW * sum(_stored_rows(leaf.data.table, sources) for leaf in largest))
 
 
 def is_surely_less_than(least_bytes: int, nodes: Sequence[SparkNode], sources: Sources) -> bool:
@@ -67,20 +70,27 @@ def is_surely_less_than(least_bytes: int, nodes: Sequence[SparkNode], sources: S
     return read < least_bytes and not any(map(_may_make_rows, nodes))
 
 
-def _roots(plan: p.Plan, value: Expr) -> set[object]:
+def _columns_in(value: Expr) -> set[int]:
+    return {part.index for part in walk(value) if isinstance(part, Column)}
+
+
+def _roots(top: p.Plan, value: Expr) -> set[object]:
     """The stored columns that a value is computed from. Those of Spark's operators are known only by their names."""
-    found: set[object] = set()
-    for index in {part.index for part in walk(value) if isinstance(part, Column)}:
-        if isinstance(plan, p.Scan):
-            found |= {(plan.source, column.name) for column in plan.fields[index : index + 1]}
-        elif isinstance(plan, p.Input):
-            found.update(plan.names[index : index + 1])
-        elif isinstance(plan, p.Project):
-            found |= _roots(plan.child, plan.exprs[index])
-        else:
-            for position, column in origins(plan, index):
-                found |= _roots(plan.children[position], plan.children[position].columns[column])
-    return found
+
+    @cache
+    def of_column(plan: p.Plan, index: int) -> set[object]:
+        match plan:
+            case p.Scan():
+                return {(plan.source, column.name) for column in plan.fields[index : index + 1]}
+            case p.Input():
+                return set(plan.names[index : index + 1])
+            case p.Project():
+                below = [(0, column) for column in _columns_in(plan.exprs[index])]
+            case _:
+                below = origins(plan, index)
+        return {root for position, column in below for root in of_column(plan.children[position], column)}
+
+    return {root for index in _columns_in(value) for root in of_column(top, index)}
 
 
 def _key_count(join: p.Join, rows: float) -> float:
