@@ -33,4 +33,4 @@ def test_pipeline(tmp_path):
     assert weights == pytest.approx(wanted_weights, rel=1e-7)
     assert got == wanted
     assert {row.prediction for row in got} == {0, 1}
-    assert share >= 0.9
+    assert share >= 0.85  # All but the query for the ROC curve of the summary.

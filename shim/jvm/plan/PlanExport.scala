@@ -46,7 +46,7 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
       output = plan.output.map(a => OutputColumn(a.exprId.id, a.name, Values.ofType(a.dataType))),
       startsGroup = link.isDefined,
       broadcast = plan.isInstanceOf[BroadcastQueryStageExec],
-      chance = Chance.of(plan),
+      chance = Chance.of(plan, isLast = depth == 0),
       estimatedBytes = DriverTables.arrowBytes(plan).orElse(statistics.map(_.sizeInBytes.min(Long.MaxValue).toLong)),
       setFields = wanted.toList.flatMap(ExpressionExport.setFields),
       fields = plan match {
