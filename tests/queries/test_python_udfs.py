@@ -370,3 +370,35 @@ def test_shelf_leaves_room_on_the_disk(spark, tmp_path):
 def test_receipt_takes_no_python_function_for_an_obstacle(name):
     plan = {"nodeName": name, "children": [{"nodeName": "Scan parquet t"}]}
     assert eligibility.operators(plan) == ({name, "Scan parquet"}, set())
+
+
+def calls_in_plan(frame):
+    frame.collect()
+    return frame._jdf.queryExecution().executedPlan().toString().split("== Initial Plan")[0].count("EvalPython [")
+
+
+def kept_and_filtered(rows, call):
+    rows = rows.withColumn("z", call).withColumn("w", F.col("z") + F.col("id"))
+    return rows.where("z % 3 > 0").groupBy("z", "w", "s").count()
+
+
+@pytest.mark.parametrize("kind", ["rows", pytest.param("series", marks=pytest.mark.long)])
+def test_a_result_that_is_filtered_on_is_computed_once(spark, kind):
+    call = doubled(kind)(F.coalesce("both", F.lit(0)))
+    compare(spark, lambda: kept_and_filtered(joined(spark), call), variants=(FORCE_RERUN, NOT_ADAPTIVE | DISTRIBUTED))
+    assert calls_in_plan(kept_and_filtered(joined(spark), call)) == 1
+
+
+@pytest.mark.long
+def test_both_calls_stay_where_a_function_could_tell(spark):
+    counter = spark.sparkContext.accumulator(0)
+    shared = spark.sparkContext.broadcast(2)
+    whole = F.coalesce("id", F.lit(0))
+    for rows, call in [
+        (joined(spark), F.udf(lambda value: counter.add(1) or value, "long")(whole)),
+        (joined(spark), F.udf(lambda value: value * shared.value, "long")(whole)),
+        (joined(spark), doubled("iterator")(whole)),
+        (joined(spark), doubled("series")(F.nullif("id", F.lit(3)))),
+        (spark.table("t"), doubled("series")(whole)),
+    ]:
+        assert calls_in_plan(kept_and_filtered(rows, call)) == 2

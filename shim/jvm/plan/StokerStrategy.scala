@@ -45,8 +45,12 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
   }
 
   private def offloaded(stock: SparkPlan, caching: Boolean, driver: Driver): SparkPlan =
-    try consult(stock, caching, driver)
-    catch {
+    try {
+      // A query with no region keeps every call of Spark's plan.
+      val fewerCalls = RepeatedCalls.dropped(stock)
+      val chosen = consult(fewerCalls, caching, driver)
+      if ((chosen eq fewerCalls) && (chosen ne stock)) consult(stock, caching, driver) else chosen
+    } catch {
       case error: Throwable if Failures.isCancellation(driver.spark, error) && !driver.spark.isStopped => throw error
       case error: StartFailure =>
         driver.giveUp(error.getMessage)
