@@ -14,6 +14,7 @@ from stoker.native.failures import Rerun
 from stoker.rewrite.ir.types import Type
 
 # In a spool file each block follows its length and is padded to 8 bytes, so that its buffers stay aligned.
+# In place of a block there may be the absolute path of a file that holds it.
 _LENGTH = struct.Struct(">q")
 _MOST_READ_BYTES = 16 << 20
 # Each column of each batch costs about a KiB of memory, however few rows it has.
@@ -122,6 +123,13 @@ def _check_text(batch: pa.RecordBatch) -> None:
         raise Rerun("a string is not valid UTF-8") from error
 
 
+def _shelved(path: str) -> pa.Buffer:
+    try:
+        return pa.py_buffer(memory.mapped(path))
+    except (OSError, ValueError) as error:
+        raise Rerun("the shuffle lost a block") from error
+
+
 def _spooled(path: Path) -> Iterator[pa.Buffer]:
     """The blocks of a spool file, mapped into memory and not copied."""
     if not path.stat().st_size:
@@ -130,7 +138,8 @@ def _spooled(path: Path) -> Iterator[pa.Buffer]:
     with pa.BufferReader(mapping) as file:
         while header := file.read(_LENGTH.size):
             (length,) = _LENGTH.unpack(header)
-            yield file.read_buffer(length + -length % 8)[:length]
+            block = file.read_buffer(length + -length % 8)[:length]
+            yield _shelved(block.to_pybytes().decode()) if block[:1].to_pybytes() == b"/" else block
             if file.tell() > given_back + _MOST_READ_BYTES:
                 mapping.madvise(mmap.MADV_DONTNEED)
                 given_back = file.tell()

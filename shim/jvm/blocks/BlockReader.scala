@@ -38,9 +38,15 @@ private class BlockReader(read: BlockRange, shuffle: BlockShuffle, context: Task
       .toVector.sorted.iterator
 
   /** By task, then by partition, then as written. */
-  def blocks: Iterator[Array[Byte]] = series.flatMap { case (task, partition) =>
+  def blocks: Iterator[Array[Byte]] = carried.map(bytes => shuffle.shelf.fold(bytes)(_.get(bytes)))
+
+  /** The same for a spool, in which a block on the shelf may be just its path. `mapped` is asked for each of those. */
+  def forSpool(mapped: () => Boolean): Iterator[Array[Byte]] =
+    carried.map(bytes => shuffle.shelf.fold(bytes)(shelf => shelf.path(bytes).filter(_ => mapped()).getOrElse(shelf.get(bytes))))
+
+  private def carried: Iterator[Array[Byte]] = series.flatMap { case (task, partition) =>
     Iterator.from(0).map(Place(task, partition, _)).map(place => early.remove(place).getOrElse(await(place))).takeWhile(_.nonEmpty)
-  }.map(bytes => shuffle.shelf.fold(bytes)(_.get(bytes))) ++ {
+  } ++ {
     val surplus = arriving.take(1).toList.nonEmpty || !early.isEmpty
     early.close()
     if (surplus) throw repeated else Iterator.empty

@@ -39,6 +39,10 @@ class Shelf private (val folder: File, leastFreeBytes: Long) extends Serializabl
     else try Files.readAllBytes(new File(folder, new String(carried, UTF_8)).toPath)
     catch { case _: IOException => throw new NativeFailure("the shuffle lost a block") }
 
+  /** Of a block that is here. */
+  def path(carried: Array[Byte]): Option[Array[Byte]] =
+    Some(carried).filter(_(0) != Shelf.StartOfBlock).map(name => new File(folder, new String(name, UTF_8)).getAbsolutePath.getBytes(UTF_8))
+
   /** Adds the bytes that are here to those of each partition in the shuffle. */
   def sizes(carried: Seq[Long]): Seq[Long] = {
     val all = carried.toArray
@@ -53,6 +57,8 @@ class Shelf private (val folder: File, leastFreeBytes: Long) extends Serializabl
 }
 
 object Shelf {
+  /** For a task. The worker keeps each file open that it has mapped. */
+  val MostMapped = 256
   private val LeastBytes = 64 << 10
   private val StartOfBlock: Byte = -1
   private lazy val cleaner = Cleaner.create()

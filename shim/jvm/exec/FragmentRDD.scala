@@ -75,9 +75,10 @@ class FragmentRDD(
 
   private def submit(task: TaskOrder, own: TaskReaders, context: TaskContext): WorkerCall = {
     val call = new WorkerCall(context)
+    val paths = Iterator.from(0)
     val spools = task.slots.map { input =>
       val shared = input.broadcast.map(broadcasts)
-      def blocks = input.reads.iterator.flatMap(read => new BlockReader(read, shuffles(read.stage), context).blocks)
+      def blocks = input.reads.iterator.flatMap(read => new BlockReader(read, shuffles(read.stage), context).forSpool(() => paths.next() < Shelf.MostMapped))
       Spool(input.slot, call.spool(out => shared.fold(WorkerCall.write(blocks, out))(spool => out.write(spool.value))), shared.map(_.id.toString))
     }
     val (parcel, loader) = (sources.map(_.value), Utils.getContextOrSparkClassLoader)
