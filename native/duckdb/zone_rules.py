@@ -10,6 +10,14 @@ import pyarrow as pa
 # The bridge lists Java's changes of offset between these instants, 1900 and 2100. After that both repeat their rules.
 FIRST, LAST = -2_208_988_800, 4_102_444_800
 _WEEK = 7 * 86_400
+# From 2010 to 2035.
+_RECENT = 1_262_304_000, 2_051_222_400
+
+
+def recent(changes: Sequence[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
+    """The changes in the years that most data is from, between one entry for their start and one for their end."""
+    first, last = ((edge, [offset for start, offset in changes if start <= edge][-1]) for edge in _RECENT)
+    return first, *((start, offset) for start, offset in changes if first[0] < start < last[0]), last
 
 
 @functools.lru_cache(maxsize=256)

@@ -21,6 +21,7 @@ class Session(Node):
     """What a function's meaning can depend on, beyond its own arguments and options.
 
     `zones` pairs each regional time zone in the plan with the second from which the engine has Java's rules for it.
+    `offsets` pairs it with the seconds, in recent years, at which an offset begins. The last only ends those years.
     """
 
     spark: tuple[int, int] = (4, 0)
@@ -30,6 +31,7 @@ class Session(Node):
     map_key_dedup: str = "EXCEPTION"
     time_parser_policy: str = "CORRECTED"
     zones: tuple[tuple[str, int | None], ...] = ()
+    offsets: tuple[tuple[str, tuple[tuple[int, int], ...]], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from stoker import settings as s
-from stoker.native.duckdb.zone_rules import agreed_since
+from stoker.native.duckdb.zone_rules import agreed_since, recent
 from stoker.native.io.sources import Sources
 from stoker.planner.layouts import Layouts
 from stoker.planner.messages.plans import SessionFacts
@@ -84,6 +84,7 @@ class Context:
             self.choice("spark.sql.mapKeyDedupPolicy"),
             self.choice("spark.sql.legacy.timeParserPolicy"),
             tuple((name, agreed_since(name, tuple(rules))) for name, rules in sorted(facts.zones.items())),
+            tuple((name, recent(rules)) for name, rules in sorted(facts.zones.items())),
         )
 
     def choice(self, key: str) -> str:

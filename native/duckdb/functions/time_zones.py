@@ -2,10 +2,11 @@
 
 Fixed offsets are plain arithmetic. Regions take their offsets from DuckDB's copy of the time zone database, but only
 for the years in which the planner has found it to agree with Java's. Earlier times give NULL, which `Zone.settle`
-replaces with the value from Spark's code.
+replaces with the value from Spark's code. For recent instants, Java's own offsets are written into the query.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stoker.native.duckdb import sql
@@ -53,6 +54,15 @@ def in_usual_years(body: str, wall: str) -> str:
     return let(f"CASE WHEN wall >= DATE '1000-01-01' AND wall < DATE '10000-01-01' THEN {body} END", wall=wall)
 
 
+def _search(offsets: Sequence[tuple[int, int]]) -> str:
+    """The offset at `moment`, by halving. That is several times as fast as DuckDB's own conversion."""
+    if len(offsets) == 1:
+        return f"CAST({offsets[0][1] * SECOND} AS BIGINT)"
+    half = len(offsets) // 2
+    before, after = _search(offsets[:half]), _search(offsets[half:])
+    return f"CASE WHEN moment < {offsets[half][0] * SECOND} THEN {before} ELSE {after} END"
+
+
 @dataclass(frozen=True)
 class Zone:
     """A region, or else a fixed offset in microseconds. Instants and wall-clock times are both TIMESTAMPs."""
@@ -60,6 +70,7 @@ class Zone:
     region: str | None = None
     fixed: int = 0
     agreed_since: int = 0
+    recent: tuple[tuple[int, int], ...] = ()
 
     def _offset(self, at: str) -> str:
         """Takes and gives microseconds."""
@@ -76,7 +87,11 @@ class Zone:
     def local(self, instant: str) -> str:
         if not self.region:
             return plus(instant, self.fixed)
-        return self._within_settled_years(f"timezone({sql.text(self.region)}, make_timestamptz(moment))", instant)
+        local = f"timezone({sql.text(self.region)}, make_timestamptz(moment))"
+        if self.recent:
+            listed = f"moment >= {self.recent[0][0] * SECOND} AND moment < {self.recent[-1][0] * SECOND}"
+            local = f"CASE WHEN {listed} THEN make_timestamp(add(moment, {_search(self.recent[:-1])})) ELSE {local} END"
+        return self._within_settled_years(local, instant)
 
     def instant(self, local: str, like: str | None = None) -> str:
         """A skipped time moves forward. A repeated one is the earlier, unless `like` is at the later's offset."""
@@ -110,7 +125,7 @@ def _named(call: Call, name: str) -> Zone:
             return Zone(fixed=size if offset[1] == "+" else -size)
     since = dict(call.session.zones).get(name)
     if since is not None and since <= _LATEST_AGREEMENT:
-        return Zone(name, agreed_since=since)
+        return Zone(name, agreed_since=since, recent=dict(call.session.offsets).get(name, ()))
     raise unsupported(call, "in a time zone whose rules may differ between Java and DuckDB")
 
 
