@@ -16,7 +16,7 @@ BENEATH_FOLD = f"an aggregate {BENEATH_CHANCE}"
 CACHED = "a cache keeps Spark's partitions and row order, which seeded samples of it depend on"
 IDS_LEAVE = "one of Spark's operators sorts by its row ids"
 SHUFFLED_INDEX = "an index of the pandas API, where Spark's shuffle or partitions would show"
-MANY_GROUPS = "an aggregate whose value shows how Spark sorts many groups"
+MANY_GROUPS = "an aggregate whose value may show how Spark sorts many groups"
 # These are causes only where there is no other. The work beside a Spark operator is often too little by itself.
 _LAST_RESORTS = (TOO_SMALL, DOES_NOT_PAY, "a subquery that is not wholly native", IDS_LEAVE)
 _NEVER = ("its input comes from Spark", "it has already run", BENEATH_CHANCE)
@@ -25,7 +25,10 @@ _REMEDIES = {
     TOO_SMALL: "Nothing needs to change: Spark is as fast on so little. Lower that setting to offload it anyway.",
     DOES_NOT_PAY: "Select fewer columns, or filter or aggregate before the rows leave the query.",
     BATCHES_SHOW: "Nothing needs to change: the work above the function can still be native.",
-    MANY_GROUPS: "Set `spark.sql.objectHashAggregate.sortBased.fallbackThreshold` above the number of groups.",
+    MANY_GROUPS: (
+        "Set `spark.sql.objectHashAggregate.sortBased.fallbackThreshold` above the number of groups, and save or cache"
+        " the rows first if one of Spark's operators makes them."
+    ),
     "Spark stops reading": "Nothing needs to change: Spark reads only the rows that it returns.",
     "the function .*, which depends on|the operator Sample": (
         "Apply it before the joins and aggregates or to their saved result, or use a hash of a key in its place."

@@ -168,7 +168,9 @@ def with_folds(
         return _folded(plain, rows, folds, of_window)
     floats = dict.fromkeys(value for own in risks for value in own.floats)
     risk = many_groups.Risk(min(own.rows for own in risks), tuple(floats))
-    if threshold <= _known_groups(plain) <= estimate(plain.child).rows / max(1, risk.rows):
+    # A rerun over Spark's rows is not adaptive, so its shuffle has other partitions than Spark's own.
+    is_fed = any(isinstance(node, p.Input) and not node.direct for node in p.walk(plain.child))
+    if is_fed or threshold <= _known_groups(plain) <= estimate(plain.child).rows / max(1, risk.rows):
         raise Unsupported(causes.MANY_GROUPS)
     plain = replace(plain, calls=(*plain.calls, *(call for call in risk.calls if call not in plain.calls)))
     return many_groups.checked(_folded(plain, rows, folds, of_window), plain, risk, threshold)

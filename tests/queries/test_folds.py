@@ -176,6 +176,22 @@ def test_spark_answers_where_its_sort_of_many_groups_shows(spark, value, key, wh
 
 
 @pytest.mark.long
+def test_many_groups_of_a_cached_frame_or_of_sparks_rows(spark):
+    def grouped(rows):
+        return rows.groupBy("k").agg(F.expr(rough("v")))
+
+    rows = spark.range(0, 60_000, 1, 4).selectExpr("string(hash(id) % 150) k", "hash(id, 1) v")
+    compare(spark, lambda: grouped(rows.withColumn("v", F.rand(1))), "spark")
+    try:
+        rows.cache().count()
+        wanted, got = (answer(spark, lambda: grouped(rows), settings) for settings in (STOCK, {}))
+        assert got.report.reruns == [causes.MANY_GROUPS]
+        assert sorted(got.rows) == sorted(wanted.rows)
+    finally:
+        rows.unpersist()
+
+
+@pytest.mark.long
 def test_many_groups_are_native_where_spark_does_not_sort_them(spark):
     unsorted = {"spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "1000"}
     compare(spark, "SELECT k, percentile_approx(i, 0.5, 3) FROM t GROUP BY k", settings=unsorted, variants=BOTH)

@@ -112,7 +112,7 @@ def is_nan_or_negative_zero(call: Call, value: str) -> str:
 def unsorted(call: Call, groups: str, *risks: str) -> str:
     """An aggregate by Spark's code is rerun if its value would show how Spark sorts many groups."""
     shows = f"{groups} >= {call.option('threshold')} AND ({' OR '.join(risks)})"
-    rerun = sql.rerun("an aggregate whose value shows how Spark sorts many groups")
+    rerun = sql.rerun("an aggregate whose value may show how Spark sorts many groups")
     return f"CASE WHEN {shows} THEN {rerun} ELSE true END"
 
 

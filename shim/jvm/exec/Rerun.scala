@@ -61,7 +61,8 @@ object Rerun {
       case -1 => plan.mapChildren(substituted)
       case input => StokerRowsExec(native.children(input).output, () => inputRows(input))
     }
-    prepared(native, substituted(region.original), adapts = region.inputs.isEmpty)
+    val rereads = region.inputs.size == region.description.directInputs.size
+    prepared(native, if (rereads) region.original else substituted(region.original), adapts = rereads)
   }
 
   /** The inputs' operators too. Only adaptive execution skips one side of a join because the other is empty. */
