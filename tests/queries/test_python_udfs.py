@@ -382,9 +382,8 @@ def kept_and_filtered(rows, call):
     return rows.where("z % 3 > 0").groupBy("z", "w", "s").count()
 
 
-@pytest.mark.parametrize("kind", ["rows", pytest.param("series", marks=pytest.mark.long)])
-def test_a_result_that_is_filtered_on_is_computed_once(spark, kind):
-    call = doubled(kind)(F.coalesce("both", F.lit(0)))
+def test_a_result_that_is_filtered_on_is_computed_once(spark):
+    call = doubled("rows")(F.coalesce("both", F.lit(0)))
     compare(spark, lambda: kept_and_filtered(joined(spark), call), variants=(FORCE_RERUN, NOT_ADAPTIVE | DISTRIBUTED))
     assert calls_in_plan(kept_and_filtered(joined(spark), call)) == 1
 
@@ -394,11 +393,10 @@ def test_both_calls_stay_where_a_function_could_tell(spark):
     counter = spark.sparkContext.accumulator(0)
     shared = spark.sparkContext.broadcast(2)
     whole = F.coalesce("id", F.lit(0))
-    for rows, call in [
-        (joined(spark), F.udf(lambda value: counter.add(1) or value, "long")(whole)),
-        (joined(spark), F.udf(lambda value: value * shared.value, "long")(whole)),
-        (joined(spark), doubled("iterator")(whole)),
-        (joined(spark), doubled("series")(F.nullif("id", F.lit(3)))),
-        (spark.table("t"), doubled("series")(whole)),
+    for function in [
+        F.udf(lambda value: counter.add(1) or value, "long"),
+        F.udf(lambda value: value * shared.value, "long"),
+        doubled("iterator"),
+        doubled("series"),
     ]:
-        assert calls_in_plan(kept_and_filtered(rows, call)) == 2
+        assert calls_in_plan(kept_and_filtered(joined(spark), function(whole))) == 2

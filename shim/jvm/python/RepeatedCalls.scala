@@ -7,16 +7,11 @@ import scala.util.Try
 import org.apache.spark.api.python.PythonEvalType
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.execution.{FilterExec, ProjectExec, SparkPlan}
-import org.apache.spark.sql.execution.aggregate.BaseAggregateExec
-import org.apache.spark.sql.execution.joins.BaseJoinExec
 import org.apache.spark.sql.execution.python.EvalPythonExec
-import org.apache.spark.sql.types._
 
 /** Spark calls a Python UDF for a filter on its result, and again for the rows that pass. The first result can serve. */
 object RepeatedCalls {
   private val ByRow = Set(PythonEvalType.SQL_BATCHED_UDF, PythonEvalType.SQL_ARROW_BATCHED_UDF)
-  /** The second is `arrow_udf`. */
-  private val ByBatch = Set(PythonEvalType.SQL_SCALAR_PANDAS_UDF, 250)
 
   /** The same plan, if it has no such call. */
   def dropped(plan: SparkPlan): SparkPlan =
@@ -28,7 +23,7 @@ object RepeatedCalls {
 
   private def once(top: ProjectExec, again: EvalPythonExec): Option[SparkPlan] = filtered(again.child).flatMap { case (first, rows) =>
     val places = again.udfs.map(call => first.udfs.indexWhere(_.semanticEquals(call)))
-    Some(places).filter(_.forall(_ >= 0) && again.udfs.forall(isRepeatable(_, first))).map { _ =>
+    Some(places).filter(_.forall(_ >= 0) && again.udfs.forall(isRepeatable)).map { _ =>
       val earlier = AttributeMap(again.resultAttrs.zip(places.map(first.resultAttrs)))
       val columns = top.projectList.map {
         case own: Attribute => earlier.get(own).fold[NamedExpression](own)(Alias(_, own.name)(own.exprId, own.qualifier, Some(own.metadata)))
@@ -46,20 +41,9 @@ object RepeatedCalls {
     case _ => None
   }
 
-  /** A function of batches must get Spark's own, unless a join or an aggregate has left them to chance. */
-  private def isRepeatable(call: PythonUDF, first: SparkPlan): Boolean = {
-    def byChance = first.exists(below => below.isInstanceOf[BaseJoinExec] || below.isInstanceOf[BaseAggregateExec])
-    call.deterministic && call.collect { case own: PythonUDF => own }.forall { own =>
-      (ByRow(own.evalType) || ByBatch(own.evalType) && byChance && own.children.forall(keepsItsType)) && !mayCount(own)
-    }
-  }
-
-  /** In pandas, one NULL turns a batch's integers to floats. The filter may have taken all NULLs from the second call. */
-  private def keepsItsType(argument: Expression): Boolean = argument.dataType match {
-    case DoubleType | FloatType | DateType | TimestampType | TimestampNTZType | BinaryType | _: StringType | _: DecimalType => true
-    case _: IntegralType | BooleanType => !argument.nullable
-    case _ => false
-  }
+  /** A function of batches may answer otherwise once the filter has taken rows from them, as a z-score does. */
+  private def isRepeatable(call: PythonUDF): Boolean =
+    call.deterministic && call.collect { case own: PythonUDF => own }.forall(own => ByRow(own.evalType) && !mayCount(own))
 
   /** An accumulator is pickled as a call into its module. A broadcast may hold one, or the whole of a large function. */
   private def mayCount(call: PythonUDF): Boolean =
