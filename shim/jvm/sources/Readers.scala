@@ -29,7 +29,18 @@ case class SparkReader(
   def homes: Seq[Int] = cache.toList.flatMap(Caches.homes)
 
   def answers(items: Iterator[Any]): Iterator[Seq[Array[Byte]]] =
-    if (verbatim) items.asInstanceOf[Iterator[Seq[Array[Byte]]]] else blocks(items).map(Seq(_))
+    if (verbatim) bundled(items.asInstanceOf[Iterator[Seq[Array[Byte]]]]) else blocks(items).map(Seq(_))
+
+  /** A few columns of a stored batch take less time to send than to ask for. */
+  private def bundled(batches: Iterator[Seq[Array[Byte]]]): Iterator[Seq[Array[Byte]]] = batches.map { first =>
+    var (parts, bytes) = (first.toVector, first.map(_.length).sum)
+    while (bytes < Readers.BundleBytes && batches.hasNext) {
+      val more = batches.next()
+      parts ++= more
+      bytes += more.map(_.length).sum
+    }
+    parts
+  }
 
   def blocks(items: Iterator[Any]): Iterator[Array[Byte]] =
     if (columnar) ArrowRows.encodeBatches(items.asInstanceOf[Iterator[ColumnarBatch]], types)
@@ -38,6 +49,7 @@ case class SparkReader(
 
 /** Makes readers on the driver. */
 object Readers {
+  val BundleBytes: Int = 2 << 20
   private val MostAssumedBytes = 128L << 20
 
   /** Whether the operator only reads stored rows, so that any task may do that, and do it again. */
