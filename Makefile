@@ -4,6 +4,7 @@ PYTHON ?= python3
 SCALE ?= 1
 ARGS ?=
 SPARKS ?= 3.5 4.0 4.1 4.2 4.3
+LAKE_SPARKS ?= 4.1 3.5
 FRAGMENTS ?= build/tpch-fragments-$(SCALE)
 
 BIN := .venv/bin
@@ -11,7 +12,7 @@ INSTALLED := .venv/installed
 TREE := build/mypy/stoker
 GPU_STUBS := build/gpu-stubs
 
-.PHONY: tpch test test-long test-versions test-gpu lint install
+.PHONY: tpch test test-long test-versions test-lakehouse test-gpu lint install
 
 tpch: $(INSTALLED)
 	$(BIN)/python -m stoker tpch --scale $(SCALE) $(ARGS)
@@ -24,6 +25,9 @@ test-long: $(INSTALLED)
 
 test-versions: $(INSTALLED)
 	$(BIN)/python -m tests.spark_versions $(SPARKS) -- $(or $(ARGS),tests/functions tests/queries)
+
+test-lakehouse: $(INSTALLED)
+	$(BIN)/python -m tests.lakehouse $(LAKE_SPARKS) -- $(or $(ARGS),-m 'long or not long')
 
 # Java is needed only to save the fragments, where that folder is not there yet.
 test-gpu: $(INSTALLED) | $(FRAGMENTS)

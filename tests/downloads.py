@@ -25,3 +25,9 @@ def python_packages(name, *arguments):
 def conda_program(package, program):
     create = ["micromamba", "create", "--quiet", "--yes", "--channel", "conda-forge", package, "--prefix"]
     return installed(package, lambda folder: [*create, folder]) / "bin" / program
+
+
+def maven_jar(coordinates):
+    copy = ["mvn", "--quiet", "--batch-mode", "dependency:copy", f"-Dartifact={coordinates}"]
+    folder = installed("-".join(coordinates.split(":")[1:]), lambda folder: [*copy, f"-DoutputDirectory={folder}"])
+    return next(folder.glob("*.jar"))

@@ -13,7 +13,7 @@ def environment(release):
     return os.environ | {"PYTHONPATH": str(folder), "SPARK_HOME": str(folder / "pyspark")}
 
 
-def main(arguments):
+def main(arguments, environment=environment):
     cut = arguments.index("--")
     command = [sys.executable, "-m", "pytest", *arguments[cut + 1 :]]
     failed = [release for release in arguments[:cut] if subprocess.run(command, env=environment(release)).returncode]

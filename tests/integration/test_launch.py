@@ -11,7 +11,6 @@ from tests import spark_versions
 from tests.integration.object_store import hadoop_aws
 
 pytestmark = pytest.mark.long
-TABLE_FORMATS = "io.delta:delta-spark_2.12:3.3.2,org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:1.12.0"
 
 
 def run_suite(name, packages, environment):
@@ -24,10 +23,6 @@ def run_suite(name, packages, environment):
 
 def test_s3():
     run_suite("s3_suite.py", hadoop_aws(), os.environ)
-
-
-def test_delta_and_iceberg():
-    run_suite("table_formats_suite.py", TABLE_FORMATS, spark_versions.environment("3.5"))
 
 
 @pytest.mark.parametrize(

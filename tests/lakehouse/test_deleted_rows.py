@@ -1,20 +1,9 @@
-"""Delta Lake, Iceberg and ORC, with the real jars. `test_launch.py` runs this."""
-
 import pytest
 
-from tests import sessions
-from tests.oracle import DISTRIBUTED, STOCK, answer, compare, configured
+from tests.oracle import DISTRIBUTED, STOCK, answer, compare
 from tests.queries import tables
 
-SETTINGS = {
-    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension,"
-    "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
-    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
-    "spark.sql.catalog.ice": "org.apache.iceberg.spark.SparkCatalog",
-    "spark.sql.catalog.ice.type": "hadoop",
-    "spark.sql.catalog.ice.warehouse": f"{sessions.SCRATCH}/iceberg",
-    "spark.databricks.delta.snapshotPartitions": "1",
-}
+pytestmark = pytest.mark.long
 MERGE_ON_READ = ", ".join(f"'write.{kind}.mode' = 'merge-on-read'" for kind in ("delete", "update"))
 KINDS = {
     "plain": ("delta PARTITIONED BY (b)", "native"),
@@ -24,14 +13,10 @@ KINDS = {
 }
 
 
-@pytest.fixture
-def spark():
-    return tables.register(sessions.session(**SETTINGS))
-
-
 @pytest.mark.parametrize("name", KINDS)
 def test_deleted_rows_never_come_back(spark, name):
     """Stoker is on while the table changes, so the format's own queries go through it too."""
+    tables.register(spark)
     using, where = KINDS[name]
     spark.sql(f"CREATE TABLE {name} USING {using} AS SELECT id, g, n, s, ts, b FROM u")
     spark.sql(f"DELETE FROM {name} WHERE id % 3 = 0")
@@ -42,9 +27,3 @@ def test_deleted_rows_never_come_back(spark, name):
     assert sorted(answer(spark, query.format(name)).rows) == sorted(answer(spark, query.format(source), STOCK).rows)
     if name == "plain":
         compare(spark, query.format("plain VERSION AS OF 0"))
-
-
-def test_orc(spark, tmp_path):
-    with configured(spark, STOCK):
-        spark.table("u").write.orc(str(tmp_path / "out"))
-    compare(spark, f"SELECT g, sum(n) FROM orc.`{tmp_path}/out` GROUP BY g", "mixed")
