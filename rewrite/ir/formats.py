@@ -1,8 +1,9 @@
-"""How text files are read, and how Parquet files are written."""
+"""How text files are read, and how files are written."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
-from stoker.rewrite.ir.expressions import SortKey
+from stoker.rewrite.ir.expressions import Expr, SortKey
 from stoker.rewrite.ir.nodes import Node
 
 
@@ -46,28 +47,61 @@ class Csv(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Write(Node):
-    """A write of Parquet files. `schema` is Spark's, in JSON, of the columns that are not `partition_columns`.
+class Encoding(Node):
+    """What the bytes of a written file are."""
 
-    If `together` is set, rows that agree on those columns go to one task, and to one file in each folder. Each task
-    sorts its rows by `order`, and keeps their order if `in_order`.
+    title: ClassVar[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Parquet(Encoding):
+    """`metadata` goes into the footer. `field_ids` is empty, or has an entry for each field, before those of its parts.
+
     With `checks_calendar`, Spark refuses dates that old readers would take for others.
-    Finished files wait in `folder`, where worker and driver share a machine, and otherwise in the task's blocks.
     """
 
-    schema: str
-    spark_version: str
-    partition_columns: tuple[int, ...] = ()
-    together: tuple[int, ...] | None = None
-    order: tuple[SortKey, ...] = ()
-    in_order: bool = False
-    max_rows: int | None = None
+    title = "Parquet"
+
+    metadata: tuple[tuple[str, str], ...] = ()
+    field_ids: tuple[int | None, ...] = ()
     int96: bool = False
     checks_calendar: bool = False
     codec: str = "snappy"
     level: int | None = None
     dictionary: bool = True
-    row_group_bytes: int = 128 << 20
     page_bytes: int = 1 << 20
     dictionary_page_bytes: int = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Write(Node):
+    """A write of files. They hold the `written` columns, or else all but the `partition_columns`, and `schema` is
+    Spark's for those, in JSON. The planner appends what is `computed` to the plan's columns.
+
+    A file's rows agree on the `partition_columns`. Without `exact_keys`, strings that name one folder count as equal.
+    If `together` is set, rows that agree on those columns go to one task, and to one file in each folder. Each task
+    sorts its rows by `order`, and keeps their order if `in_order`.
+
+    A file ends at `max_rows`, or once it has `max_bytes`. Its rows are encoded `group_bytes` of Arrow at a time.
+    `statistics` has the path of each field to measure: its column among the written, and then its place in each parent.
+    Finished files wait in `folder`, where worker and driver share a machine, and otherwise in the task's blocks.
+    """
+
+    schema: str
+    encoding: Encoding
+    partition_columns: tuple[int, ...] = ()
+    written: tuple[int, ...] | None = None
+    computed: tuple[Expr, ...] = ()
+    exact_keys: bool = False
+    together: tuple[int, ...] | None = None
+    order: tuple[SortKey, ...] = ()
+    in_order: bool = False
+    max_rows: int | None = None
+    max_bytes: int | None = None
+    group_bytes: int = 128 << 20
+    statistics: tuple[tuple[int, ...], ...] | None = None
     folder: str | None = None
+
+    def written_among(self, columns: int) -> tuple[int, ...]:
+        others = (index for index in range(columns) if index not in self.partition_columns)
+        return tuple(others) if self.written is None else self.written

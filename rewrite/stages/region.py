@@ -159,6 +159,11 @@ class _Region:
             flow = each(flow, lambda child: p.Sort(child, write.order))
         # Tasks that only read a sort's ranges do not know that their rows are in order.
         write = replace(write, in_order=bool(write.order) or p.is_ordered(plan))
+        written = write.written_among(len(plan.types))
+        if len(used := sorted({*written, *write.partition_columns})) < len(plan.types):
+            flow = each(flow, lambda child: p.projected(child, [child.columns[index] for index in used]))
+            keys = tuple(map(used.index, write.partition_columns))
+            write = replace(write, partition_columns=keys, written=tuple(map(used.index, written)))
         committers = self.policy.cores if is_one_task(flow) and self.policy.local else 1
         return self._finish(self.launcher.stage(flow, Sink(partitions=committers, write=write)))
 

@@ -41,6 +41,7 @@ KEYS = [
     "spark.sql.parquet.int96TimestampConversion",
     "spark.sql.parquet.datetimeRebaseModeInWrite",
     "spark.sql.parquet.int96RebaseModeInWrite",
+    "spark.sql.parquet.fieldId.write.enabled",
     "spark.sql.parquet.outputTimestampType",
     "spark.sql.parquet.writeLegacyFormat",
     "spark.sql.session.timeZone",

@@ -60,7 +60,7 @@ def describe(region: Region, context: Context, policy: Policy, verifies: bool) -
         schema=write.schema if write else None,
         verify=verification.subject(plan, context) if verifies else None,
         calls=[context.orders.by_key[key] for key in dict.fromkeys(code.key for _, code in asked)],
-        lines=["Write Parquet", *(f"  {line}" for line in lines)] if write else lines,
+        lines=[f"Write {write.encoding.title}", *(f"  {line}" for line in lines)] if write else lines,
         operators=[node.name for node in native.nodes],
         spark_expressions=sorted({title for name, code in asked if name == BY_SPARK for title in code.functions}),
     )

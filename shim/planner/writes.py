@@ -2,7 +2,7 @@
 
 import json
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +12,9 @@ from stoker.planner.messages.plans import WriteFacts
 from stoker.planner.scans import PARQUET
 from stoker.planner.spark_plan import SparkNode, column_id
 from stoker.planner.translation import Native
+from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import Column
-from stoker.rewrite.ir.formats import Write
+from stoker.rewrite.ir.formats import Encoding, Parquet, Write
 from stoker.rewrite.ir.nodes import Unsupported
 
 _PACKAGE = "org.apache.spark.sql.execution."
@@ -23,7 +24,7 @@ _LAYOUTS = (_PACKAGE + "exchange.ShuffleExchangeExec", _PACKAGE + "CoalesceExec"
 _CODECS = {"UNCOMPRESSED": "none", "SNAPPY": "snappy", "GZIP": "gzip", "ZSTD": "zstd", "LZ4_RAW": "lz4"}
 _GZIP_LEVELS = {"DEFAULT_COMPRESSION": 6, "BEST_SPEED": 1, "BEST_COMPRESSION": 9}
 _SIZES = {
-    "parquet.block.size": "row_group_bytes",
+    "parquet.block.size": "group_bytes",
     "parquet.page.size": "page_bytes",
     "parquet.dictionary.page.size": "dictionary_page_bytes",
 }
@@ -77,17 +78,51 @@ def _times(root: SparkNode, partitions: tuple[int, ...], context: Context) -> di
     return {"int96": unit == "INT96", "checks_calendar": (instants or dates) and modes != {"CORRECTED"}}
 
 
-def _check(fields: WriteFacts, root: SparkNode, context: Context) -> None:
-    if fields.format != PARQUET:
+def spark_metadata(fields: WriteFacts) -> tuple[tuple[str, str], ...]:
+    return ("org.apache.spark.version", fields.version), ("org.apache.spark.sql.parquet.row.metadata", fields.schema)
+
+
+def field_ids(schema: str) -> tuple[int | None, ...]:
+    """As Spark's writer gives them: only the fields of structs can have one."""
+
+    def beneath(type_: Any) -> Iterator[int | None]:
+        if not isinstance(type_, dict):
+            return
+        for field in type_.get("fields", ()):
+            id_ = field["metadata"].get("parquet.field.id")
+            if "parquet.field.id" in field["metadata"] and not (type(id_) is int and 0 <= id_ < 2**31):
+                raise Unsupported("a field id that is negative, or no integer")
+            yield id_
+            yield from beneath(field["type"])
+        for part in ("elementType", "keyType", "valueType"):
+            if part in type_:
+                yield None
+                yield from beneath(type_[part])
+
+    return tuple(beneath(json.loads(schema)))
+
+
+def _parquet(fields: WriteFacts, root: SparkNode, write: Write, context: Context) -> Write:
+    if context.flag("spark.sql.parquet.writeLegacyFormat"):
+        raise Unsupported("spark.sql.parquet.writeLegacyFormat is set")
+    options = _encoding(fields) | _times(root, write.partition_columns, context)
+    group_bytes = options.pop("group_bytes", write.group_bytes)
+    ids = field_ids(fields.schema) if context.flag("spark.sql.parquet.fieldId.write.enabled") else ()
+    return replace(write, encoding=Parquet(spark_metadata(fields), ids, **options), group_bytes=group_bytes)
+
+
+# For each of Spark's formats, what gives a write its encoding.
+_FORMATS: dict[str, Callable[[WriteFacts, SparkNode, Write, Context], Write]] = {PARQUET: _parquet}
+
+
+def of_facts(fields: WriteFacts, root: SparkNode, context: Context) -> Write:
+    """How Spark's file writer would write the rows of `root`."""
+    if fields.format not in _FORMATS:
         raise Unsupported(f"a write in the format {fields.format.rpartition('.')[2]}")
     if fields.overrides:
         raise Unsupported(f"the option {fields.overrides[0]}")
     if fields.bucketed:
         raise Unsupported("a bucketed write")
-    if context.flag("spark.sql.parquet.writeLegacyFormat"):
-        raise Unsupported("spark.sql.parquet.writeLegacyFormat is set")
-    if '"parquet.field.id"' in fields.schema:
-        raise Unsupported("a write with field ids")
     if fields.max_records is None or -1 in fields.partition_columns or not json.loads(fields.schema)["fields"]:
         raise Unsupported("a write that Spark does not accept")
     for type_ in root.types:
@@ -98,6 +133,9 @@ def _check(fields: WriteFacts, root: SparkNode, context: Context) -> None:
             raise Unsupported(f"a partition column of type {type_}")
         if type_.kind == "timestamp" and not fields.fixed_zone:
             raise Unsupported("a partition column of timestamps, in a zone where two of them can name one folder")
+    most = max(0, fields.max_records) or None
+    write = Write(fields.schema, Encoding(), tuple(fields.partition_columns), max_rows=most)
+    return _FORMATS[fields.format](fields, root, write, context)
 
 
 def _is_layout(node: SparkNode) -> bool:
@@ -121,11 +159,18 @@ def translate(
     if not fields or files.name != "WriteFiles":
         raise Unsupported("a write that is not planned as one of files")
     (root,) = files.children
-    _check(fields, root, context)
-    partitions = tuple(fields.partition_columns)
-    write = Write(fields.schema, fields.version, partitions, max_rows=max(0, fields.max_records or 0) or None)
-    write = replace(write, **_encoding(fields), **_times(root, partitions, context))
+    native, write = beneath(root, of_facts(fields, root, context), done, context, translate_node)
+    return root, replace(native, nodes=(files, *native.nodes)), write
 
+
+def beneath(
+    root: SparkNode,
+    write: Write,
+    done: Mapping[int, Native],
+    context: Context,
+    translate_node: Callable[[SparkNode, Mapping[int, Native], Context], Native],
+) -> tuple[Native, Write]:
+    """The plan for the rows of `root`, and the write with the sorts and the layout that it takes in from there."""
     above, node = [], root
     columns = {id_: Column(index, type_) for index, (id_, type_) in enumerate(zip(root.ids, root.types, strict=True))}
     shuffled = False
@@ -155,7 +200,9 @@ def translate(
             translate_node(node, known, context) if is_project else replace(below, nodes=(node, *below.nodes))
         )
     native = known[root.number]
-    return root, replace(native, nodes=(files, *native.nodes)), write
+    if write.computed:
+        native = replace(native, plan=p.projected(native.plan, (*native.plan.columns, *write.computed)))
+    return native, replace(write, computed=())
 
 
 def _laid_out(write: Write, node: SparkNode, scope: Scope) -> Write:

@@ -1,1 +1,1 @@
-"""Encodes a task's rows as Parquet files. Spark names them, stores them and commits them."""
+"""Encodes a task's rows as files. Spark, or a table format's library, names them, stores them and commits them."""

@@ -1,4 +1,4 @@
-"""A task's rows as blocks of finished files, in the form that `EncodedFiles.scala` describes."""
+"""A task's rows as blocks of finished files, in the form that `EncodedFile.scala` describes."""
 
 import itertools
 import math
@@ -17,8 +17,9 @@ from stoker.native.arrow_types import arrow_schema, from_value
 from stoker.native.engine import Bindings, Limits
 from stoker.native.failures import Rerun
 from stoker.native.io import blocks
+from stoker.native.io.writing.encodings import OpenFile, open_file
 from stoker.native.io.writing.folders import Buffers, Key, by_folder
-from stoker.native.io.writing.parquet import ParquetFile, file_schema, unbounded_columns
+from stoker.native.io.writing.statistics import Statistics
 from stoker.rewrite.ir.formats import Write
 from stoker.rewrite.ir.fragments import Outcome
 from stoker.rewrite.ir.types import LONG, STRING, Type
@@ -35,11 +36,11 @@ _FOOTER_BYTES = 2 << 10
 @dataclass
 class _File:
     path: Path
-    unbounded: frozenset[str]
+    statistics: Statistics
     rows: int = 0
     bytes: int = 0
     footer_bytes: int = 0
-    writer: ParquetFile | None = None
+    writer: OpenFile | None = None
     job: Future[float] | None = None
     is_full: bool = False
 
@@ -67,40 +68,42 @@ class _Encoders:
             done, self._jobs = wait(self._jobs, return_when=FIRST_COMPLETED)
             self.seconds += sum(job.result() for job in done)
 
-    def _idle_file(self, key: Key, unbounded: frozenset[str]) -> _File:
+    def _idle_file(self, key: Key, table: pa.Table) -> _File:
         self._settle(self._threads - 1)
-        files = self._open[key] = [file for file in self._open.get(key, ()) if not file.is_full]
-        while not (idle := next((file for file in files if file.is_idle), None)) and len(files) >= self._lanes:
-            self._settle(len(self._jobs) - 1)
-        if idle is not None and unbounded <= idle.unbounded:
-            return idle
-        if idle is not None:
-            idle.is_full = True
-        files.append(file := _File(next(self._paths), unbounded | (idle.unbounded if idle else frozenset())))
-        self.files.setdefault(key, []).append(file)
-        return file
+        while True:
+            files = self._open[key] = [file for file in self._open.get(key, ()) if not file.is_full]
+            if idle := next((file for file in files if file.is_idle), None):
+                if idle.writer and idle.writer.accepts(table):
+                    return idle
+                idle.is_full = True
+            elif len(files) < self._lanes:
+                files.append(file := _File(next(self._paths), Statistics(self._write.statistics)))
+                self.files.setdefault(key, []).append(file)
+                return file
+            else:
+                self._settle(len(self._jobs) - 1)
 
     def add(self, key: Key, table: pa.Table, last: bool = False) -> None:
-        # A NaN in a column with bounds begins a new file, so the only file of a folder has none for floats.
-        unbounded = unbounded_columns(table, all_floats=self._write.together is not None and not last)
         while table.num_rows:
-            file = self._idle_file(key, unbounded)
+            file = self._idle_file(key, table)
             room = (self._write.max_rows or math.inf) - file.rows
             part = table.slice(0, min(room, table.num_rows))
             table = table.slice(part.num_rows)
             file.rows += part.num_rows
             file.bytes += part.nbytes
             file.footer_bytes += part.num_columns * _FOOTER_BYTES
-            large = file.bytes >= _FILE_BYTES or file.footer_bytes * self._lanes * len(self._open) >= self._memory
+            large = file.bytes >= _FILE_BYTES and not self._write.max_bytes
+            large |= file.footer_bytes * self._lanes * len(self._open) >= self._memory
             file.is_full = last or part.num_rows == room or (self._write.together is None and large)
             file.job = self._pool.submit(self._encode, file, part, file.is_full)
             self._jobs.add(file.job)
 
     def _encode(self, file: _File, table: pa.Table, close: bool) -> float:
-        began = time.perf_counter()
-        file.writer = file.writer or ParquetFile(file.path, table, self._write, file.unbounded)
-        file.writer.add_row_group(table)
-        if close:
+        began, write = time.perf_counter(), self._write
+        file.writer = file.writer or open_file(file.path, write, table, write.together is not None and not close)
+        file.writer.add(table)
+        file.statistics.add(table)
+        if close or (write.max_bytes and file.writer.size >= write.max_bytes):
             file.writer.close()
             file.writer = None
         return time.perf_counter() - began
@@ -121,7 +124,7 @@ class FileDealer:
     ) -> None:
         self._write, self._types, self._limits = write, types, limits
         self._work, self._usage = bindings.work, bindings.usage
-        self._data = [index for index in range(len(types)) if index not in write.partition_columns]
+        self._data = write.written_among(len(types))
         self._key_types = [types[index] for index in write.partition_columns]
         self._lanes = 1 if write.together is not None or write.in_order else limits.threads
         self._partitions = partitions
@@ -148,9 +151,9 @@ class FileDealer:
 
     def _encode(self, batches: Iterable[pa.RecordBatch], folder: Path) -> dict[Key, list[_File]]:
         write, threads = self._write, self._limits.threads
-        schema = file_schema(write, [self._types[index] for index in self._data])
+        schema = arrow_schema([self._types[index] for index in self._data], for_spark=True)
         memory = min(_MOST_HELD_BYTES, self._limits.memory // (4 * threads))
-        group_bytes = max(1, min(write.row_group_bytes, memory // 2))
+        group_bytes = max(1, min(write.group_bytes, memory // 2, (write.max_bytes or memory) // 2))
         with ThreadPoolExecutor(threads) as pool, Buffers(schema, group_bytes, memory, folder / "spill") as buffers:
             encoders = _Encoders(write, folder, pool, threads, self._lanes, memory)
 
@@ -175,15 +178,18 @@ class FileDealer:
             self._rows += batch.num_rows
             batch = blocks.conform(batch, arrow_schema(self._types, for_spark=True))
             rows = blocks.conform(batch.select(self._data), schema)
-            yield from by_folder(batch.select(columns).columns, self._key_types, rows) if columns else [((), rows)]
+            keys = batch.select(columns).columns
+            yield from by_folder(keys, self._key_types, rows, self._write.exact_keys) if keys else [((), rows)]
 
     def _blocks(self, key: Key, file: _File) -> Iterator[pa.Buffer]:
         size = file.path.stat().st_size
         self._bytes += size
         types = [*self._key_types, LONG, LONG, STRING]
-        values = (*key, file.rows, -(-size // _BLOCK_BYTES), self._write.folder and str(file.path))
+        values = (*key, file.rows, size, self._write.folder and str(file.path))
         header = pa.record_batch([pa.repeat(value, 1) for value in map(from_value, values, types)], arrow_schema(types))
-        yield blocks.encode(blocks.conform(header, arrow_schema(types, for_spark=True)))
+        header = blocks.conform(header, arrow_schema(types, for_spark=True))
+        columns = [*header.columns, *file.statistics.columns(file.path)]
+        yield blocks.encode(pa.record_batch(columns, [f"c{index}" for index in range(len(columns))]))
         if not self._write.folder:
             with pa.OSFile(str(file.path)) as source:
                 yield from (source.read_buffer(_BLOCK_BYTES) for _ in range(0, size, _BLOCK_BYTES))

@@ -19,14 +19,16 @@ _DEFAULT_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 _BUFFER_OVERHEAD = 256
 
 
-def _folder_values(array: pa.Array, type_: Type) -> list[Value]:
+def _folder_values(array: pa.Array, type_: Type, exact: bool) -> list[Value]:
     """Three strings name the default folder, and must share its files."""
     values = to_values(array, type_)
-    return ["" if value in (None, _DEFAULT_FOLDER) else value for value in values] if type_ == STRING else values
+    if exact or type_ != STRING:
+        return values
+    return ["" if value in (None, _DEFAULT_FOLDER) else value for value in values]
 
 
 def by_folder(
-    keys: Sequence[pa.Array], types: Sequence[Type], rows: pa.RecordBatch
+    keys: Sequence[pa.Array], types: Sequence[Type], rows: pa.RecordBatch, exact: bool
 ) -> Iterator[tuple[Key, pa.RecordBatch]]:
     """The rows for each value of the partition columns, in their order."""
     numbers = np.zeros(rows.num_rows, np.int64)
@@ -37,7 +39,8 @@ def by_folder(
     counts = np.bincount(numbers)
     order = np.argsort(numbers.astype(np.min_scalar_type(len(counts))), kind="stable")
     ends = np.cumsum(counts)
-    values = [_folder_values(array.take(order[ends - counts]), type_) for array, type_ in zip(keys, types, strict=True)]
+    firsts = order[ends - counts]
+    values = [_folder_values(array.take(firsts), type_, exact) for array, type_ in zip(keys, types, strict=True)]
     for number, (start, end) in enumerate(zip(ends - counts, ends, strict=True)):
         own = rows if len(counts) == 1 else pc.take(rows, order[start:end], boundscheck=False)
         yield tuple(column[number] for column in values), own

@@ -1,117 +1,103 @@
 """One Parquet file, laid out as Spark lays out its own."""
 
-import json
 import mmap
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from stoker.native.arrow_types import arrow_type
 from stoker.native.failures import Rerun
 from stoker.native.io.footers import FIRST_SAFE_DAY, FIRST_SAFE_MICROS
-from stoker.rewrite.ir.formats import Write
-from stoker.rewrite.ir.types import Type
+from stoker.native.io.writing.fields import file_schema, fitted, leaves
+from stoker.rewrite.ir.formats import Parquet
 
-_SAMPLE_ROWS = 20_000
+_LEAST_SAMPLE, _MOST_SAMPLE = 2000, 20_000
 _LEAST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE = 1024, 8192
 # Of equal length.
 _ARROW, _STOKER = b"parquet-cpp-arrow", b"parquet-mr-stoker"
 
 
-def _named(type_: Type, described: Any) -> pa.DataType:
-    """With the names of fields that Spark's JSON gives."""
-    match type_.kind:
-        case "array":
-            return pa.list_(_named(type_.children[0], described["elementType"]))
-        case "map":
-            return pa.map_(*map(_named, type_.children, (described["keyType"], described["valueType"])))
-        case "struct":
-            pairs = zip(type_.children, described["fields"], strict=True)
-            return pa.struct([(field["name"], _named(child, field["type"])) for child, field in pairs])
-    return arrow_type(type_, for_spark=True)
+def _has_nan(column: pa.ChunkedArray) -> bool:
+    return pa.types.is_floating(column.type) and bool(pc.any(pc.is_nan(column)).as_py())
 
 
-def file_schema(write: Write, types: Sequence[Type]) -> pa.Schema:
-    pairs = zip(types, json.loads(write.schema)["fields"], strict=True)
-    return pa.schema(pa.field(field["name"], _named(type_, field["type"]), field["nullable"]) for type_, field in pairs)
-
-
-def _leaves(table: pa.Table) -> pa.Table:
-    """The fields of structs become columns, under their paths. Readers skip by these, and not by lists or maps."""
-    while any(pa.types.is_struct(type_) for type_ in table.schema.types):
-        table = table.flatten()
-    return table.select([index for index, type_ in enumerate(table.schema.types) if not pa.types.is_nested(type_)])
-
-
-def unbounded_columns(table: pa.Table, all_floats: bool) -> frozenset[str]:
-    """Arrow leaves NaN out of a column's bounds, and Spark would then skip row groups that hold a matching NaN."""
-    leaves = _leaves(table)
-    floats = (pair for pair in zip(leaves.column_names, leaves, strict=True) if pa.types.is_floating(pair[1].type))
-    return frozenset(name for name, column in floats if all_floats or pc.any(pc.is_nan(column)).as_py())
-
-
-def _with_dictionary(first: pa.Table) -> list[str] | bool:
-    """Like Spark's writer, leaves out the columns whose first values are nearly all distinct."""
-    sample = first.slice(0, _SAMPLE_ROWS)
-    if sample.num_rows < _SAMPLE_ROWS or any(map(pa.types.is_nested, sample.schema.types)):
+def _gains_by_dictionary(column: pa.ChunkedArray) -> bool:
+    """Like Spark's writer, asks whether the first page would be smaller."""
+    sample = column.slice(0, _MOST_SAMPLE)
+    if (count := len(sample) - sample.null_count) < _LEAST_SAMPLE:
         return True
-    return [name for name in sample.column_names if len(sample[name].unique()) < 0.95 * _SAMPLE_ROWS]
+    distinct, width = len(sample.unique()), sample.nbytes / len(sample)
+    if pa.types.is_decimal(column.type) and column.type.precision <= 18:
+        width = 4 if column.type.precision <= 9 else 8
+    return bool(distinct * width + count * distinct.bit_length() / 8 < count * width)
 
 
-def _rows_at_once(first: pa.Table, write: Write) -> int:
+def _rows_at_once(first: pa.Table, encoding: Parquet) -> int:
     """The writer checks a page's size after this many values. More are quicker."""
     widest = max(column.nbytes for column in first.columns) // max(1, first.num_rows)
-    return max(_LEAST_ROWS_AT_ONCE, min(_MOST_ROWS_AT_ONCE, write.page_bytes // (2 * widest + 1)))
+    return max(_LEAST_ROWS_AT_ONCE, min(_MOST_ROWS_AT_ONCE, encoding.page_bytes // (2 * widest + 1)))
 
 
-def _earliest_is_old(array: pa.Array) -> bool:
-    type_ = array.type
-    if pa.types.is_struct(type_):
-        return any(map(_earliest_is_old, array.flatten()))
-    if pa.types.is_nested(type_):
-        return _earliest_is_old(array.values)
-    if pa.types.is_date(type_):
-        return bool((pc.min(array.view(pa.int32())).as_py() or 0) < FIRST_SAFE_DAY)
-    if pa.types.is_timestamp(type_) and type_.tz:
-        return bool((pc.min(array.view(pa.int64())).as_py() or 0) < FIRST_SAFE_MICROS)
-    return False
+def _earliest_is_old(column: pa.ChunkedArray) -> bool:
+    is_date = pa.types.is_date(column.type)
+    if not is_date and not (pa.types.is_timestamp(column.type) and column.type.tz):
+        return False
+    earliest = pc.min(column)
+    return bool(earliest.is_valid and earliest.value < (FIRST_SAFE_DAY if is_date else FIRST_SAFE_MICROS))
 
 
 class ParquetFile:
-    def __init__(self, path: Path, first: pa.Table, write: Write, unbounded: frozenset[str]) -> None:
-        self._path, self._write, schema = path, write, first.schema
+    """Arrow leaves NaN out of a column's bounds, and Spark would then skip row groups that hold a matching NaN. So a
+    column has bounds only if its first rows have no NaN, and the file then accepts none there."""
+
+    def __init__(self, path: Path, encoding: Parquet, schema: str, first: pa.Table, takes_all: bool) -> None:
+        self._path, self._encoding = path, encoding
+        self._schema = file_schema(schema, first.schema, encoding.field_ids)
+        plain = list(leaves(first, self._schema, repeated=False))
+        self._unbounded = {
+            name for name, column in plain if (pa.types.is_floating(column.type) if takes_all else _has_nan(column))
+        }
+        sampled = leaves(first.slice(0, _MOST_SAMPLE), self._schema, repeated=True)
+        self._out = pa.OSFile(str(path), "wb")
         self._writer = pq.ParquetWriter(
-            pa.OSFile(str(path), "wb"),
-            schema,
-            compression=write.codec,
-            compression_level=write.level,
-            use_dictionary=write.dictionary and _with_dictionary(first),
-            data_page_size=write.page_bytes,
-            dictionary_pagesize_limit=write.dictionary_page_bytes,
-            use_deprecated_int96_timestamps=write.int96,
-            write_statistics=[name for name in _leaves(schema.empty_table()).column_names if name not in unbounded],
-            write_batch_size=_rows_at_once(first, write),
+            self._out,
+            self._schema,
+            version="1.0",
+            data_page_version="1.0",
+            compression=encoding.codec,
+            compression_level=encoding.level,
+            use_dictionary=encoding.dictionary and [name for name, column in sampled if _gains_by_dictionary(column)],
+            data_page_size=encoding.page_bytes,
+            dictionary_pagesize_limit=encoding.dictionary_page_bytes,
+            use_deprecated_int96_timestamps=encoding.int96,
+            write_statistics=[name for name, _ in plain if name not in self._unbounded],
+            write_batch_size=_rows_at_once(first, encoding),
             store_decimal_as_integer=True,
             store_schema=False,
             write_page_checksum=True,
         )
-        self._writer.add_key_value_metadata(
-            {"org.apache.spark.version": write.spark_version, "org.apache.spark.sql.parquet.row.metadata": write.schema}
-        )
+        self._writer.add_key_value_metadata(dict(encoding.metadata))
 
-    def add_row_group(self, table: pa.Table) -> None:
-        if self._write.checks_calendar and any(_earliest_is_old(part) for array in table for part in array.chunks):
+    @property
+    def size(self) -> int:
+        return int(self._out.tell())
+
+    def accepts(self, table: pa.Table) -> bool:
+        plain = leaves(table, self._schema, repeated=False)
+        return not any(name not in self._unbounded and _has_nan(column) for name, column in plain)
+
+    def add(self, table: pa.Table) -> None:
+        """As one row group."""
+        columns = (column for _, column in leaves(table, self._schema, repeated=True))
+        if self._encoding.checks_calendar and any(map(_earliest_is_old, columns)):
             raise Rerun("a date is so old that Spark may refuse to write it")
-        self._writer.write_table(table, row_group_size=table.num_rows)
+        self._writer.write_table(fitted(table, self._schema), row_group_size=table.num_rows)
 
     def close(self) -> None:
         self._writer.close()
-        self._writer.where.close()
-        if self._write.int96:
+        self._out.close()
+        if self._encoding.int96:
             self._rename_writer()
 
     def _rename_writer(self) -> None:

@@ -1,9 +1,6 @@
 package org.apache.spark.sql.execution.stoker
 
-import java.io.{FileInputStream, FileNotFoundException}
-
 import org.apache.hadoop.fs.Path
-import org.apache.hadoop.io.IOUtils
 import org.apache.hadoop.mapreduce.TaskAttemptContext
 
 import org.apache.spark.TaskContext
@@ -12,41 +9,48 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.AttributeReference
 import org.apache.spark.sql.connector.write.WriterCommitMessage
 import org.apache.spark.sql.execution.datasources._
-import org.apache.spark.sql.types.{LongType, StringType, StructType}
+import org.apache.spark.sql.types.{DataType, IntegerType, StructType}
 import org.apache.spark.util.Utils
 
 /**
  * Puts encoded files through Spark's own write task, which names them and commits them.
  *
- * A file is a block with one row: its partition values, its rows, its blocks, and its path on this machine. If it has no
- * path, those blocks of bytes follow. Spark is given that one row, and a limit of one row a file. Writing the row copies
- * the bytes.
+ * Spark is given one row for each file, with its partition values and its bucket, and a limit of one row a file. Writing
+ * the row copies the bytes.
  */
 object EncodedFiles {
-  private val pending = new ThreadLocal[Iterator[Array[Byte]]]
+  private val pending = new ThreadLocal[EncodedFile]
 
-  def commit(files: WriteFilesExec, encoded: RDD[Array[Byte]], spec: WriteFilesSpec): RDD[WriterCommitMessage] = {
+  /** The file whose row this task is writing. */
+  def current: EncodedFile = pending.get
+
+  /** A tracker that `trackers` replaces sees the one row of each file. The others are told of as many as it holds. */
+  def commit(
+      files: WriteFilesExec,
+      encoded: RDD[Array[Byte]],
+      spec: WriteFilesSpec,
+      measured: Seq[DataType] = Nil,
+      trackers: PartialFunction[WriteJobStatsTracker, WriteJobStatsTracker] = PartialFunction.empty): RDD[WriterCommitMessage] = {
     val job = spec.description
-    val facts = Seq("rows", "blocks").map(AttributeReference(_, LongType)()) :+ AttributeReference("path", StringType)()
-    val columns = job.partitionColumns ++ facts
-    val types = columns.map(_.dataType).toList
+    val bucket = AttributeReference("bucket", IntegerType, nullable = false)()
+    val columns = job.partitionColumns ++ job.bucketSpec.map(_ => bucket)
+    val (keys, fields) = (columns.map(_.dataType).toList, measured.toList)
     val headers = encoded.mapPartitions { blocks =>
-      pending.set(blocks)
       TaskContext.get().addTaskCompletionListener[Unit](_ => pending.remove())
-      Iterator.continually(blocks).takeWhile(_.hasNext).map(rest => ArrowRows.localRows(Seq(rest.next()), types).head)
+      EncodedFile.read(blocks, keys, fields).map { file =>
+        pending.set(file)
+        file.key
+      }
     }
     val copying = new WriteJobDescription(
       job.uuid, job.serializableHadoopConf, new Copier(job.outputWriterFactory, job.dataColumns.toStructType),
-      columns, facts, job.partitionColumns, None, job.path, job.customPartitionLocations, 1, job.timeZoneId,
-      job.statsTrackers.map(new Counter(_)).toList)
+      columns, columns.drop(job.partitionColumns.size), job.partitionColumns, job.bucketSpec.map(_.copy(bucketIdExpression = bucket)),
+      job.path, job.customPartitionLocations, 1, job.timeZoneId,
+      job.statsTrackers.map(stock => trackers.lift(stock).getOrElse(new Counter(stock))).toList)
     files
       .withNewChildren(Seq(StokerRowsExec(columns, () => headers)))
       .executeWrite(WriteFilesSpec(copying, spec.committer, _ => None))
   }
-
-  private def open(path: String): FileInputStream =
-    try new FileInputStream(path)
-    catch { case _: FileNotFoundException => throw new NativeFailure("an encoded file is gone") }
 
   private class Copier(stock: OutputWriterFactory, schema: StructType) extends OutputWriterFactory {
     override def getFileExtension(context: TaskAttemptContext): String = stock.getFileExtension(context)
@@ -59,11 +63,7 @@ object EncodedFiles {
       override def write(header: InternalRow): Unit = {
         begun = true
         val file = new Path(name)
-        val out = file.getFileSystem(context.getConfiguration).create(file, false)
-        try {
-          if (header.isNullAt(2)) for (_ <- 0L until header.getLong(1)) out.write(pending.get.next())
-          else Utils.tryWithResource(open(header.getString(2)))(IOUtils.copyBytes(_, out, 1 << 20))
-        } finally out.close()
+        Utils.tryWithResource(file.getFileSystem(context.getConfiguration).create(file, false))(current.copyTo(_))
       }
 
       /** A write of no rows still leaves a file, for its schema. */
@@ -83,7 +83,7 @@ object EncodedFiles {
       override def closeFile(path: String): Unit = task.closeFile(path)
       override def getFinalStats(time: Long): WriteTaskStats = task.getFinalStats(time)
       override def newRow(path: String, header: InternalRow): Unit = {
-        var left = header.getLong(0)
+        var left = current.rows
         while (left > 0) {
           task.newRow(path, header)
           left -= 1

@@ -1,0 +1,72 @@
+"""What a table format records of each file, in the order in which `EncodedFile.scala` reads it."""
+
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from stoker.native.io.writing.fields import part_of
+
+_COUNTS = pa.list_(pa.int64())
+
+
+def _bounds(column: pa.ChunkedArray) -> pa.Array:
+    """The least and the greatest of values that are not NaN. As in Java, -0.0 is less than 0.0."""
+    bounds = list(pc.min_max(column).values())
+    if pa.types.is_floating(column.type) and 0 in (bound.as_py() for bound in bounds):
+        bits = pa.int32() if column.type == pa.float32() else pa.int64()
+        zeros = column.filter(pc.equal(column, 0)).combine_chunks().view(bits)
+        signed = pa.array(list(pc.min_max(zeros).values()), bits).view(column.type)
+        bounds = [zero if bound.as_py() == 0 else bound for bound, zero in zip(bounds, signed, strict=True)]
+    return pa.array(bounds, column.type)
+
+
+class _Field:
+    def __init__(self, path: Sequence[int]) -> None:
+        self._path = path
+        self.values = self.nulls = self.nans = 0
+        self.bounds: pa.Array | None = None
+
+    def add(self, table: pa.Table) -> None:
+        column = reduce(part_of, self._path[1:], table.column(self._path[0]))
+        self.values += len(column)
+        self.nulls += column.null_count
+        if pa.types.is_nested(column.type):
+            self.bounds = pa.nulls(2, pa.bool_())
+            return
+        if pa.types.is_floating(column.type) and (nans := pc.sum(pc.is_nan(column)).as_py()):
+            self.nans += nans
+            column = column.filter(pc.invert(pc.is_nan(column)))
+        earlier = [] if self.bounds is None else [self.bounds]
+        self.bounds = _bounds(pa.chunked_array([*earlier, *column.chunks], column.type))
+
+
+class Statistics:
+    """Of one file. With no paths at all, not even its footer is read."""
+
+    def __init__(self, paths: Sequence[Sequence[int]] | None) -> None:
+        self._is_wanted = paths is not None
+        self._fields = [_Field(path) for path in paths or ()]
+
+    def add(self, table: pa.Table) -> None:
+        for field in self._fields:
+            field.add(table)
+
+    def columns(self, file: Path) -> list[pa.Array]:
+        """Each has one row."""
+        counts = [[getattr(field, name) for field in self._fields] for name in ("values", "nulls", "nans")]
+        lists = [*(_layout(file) if self._is_wanted else ([], [])), *counts]
+        bounds = (field.bounds.slice(end, 1) for field in self._fields if field.bounds is not None for end in (0, 1))
+        return [*(pa.array([numbers], _COUNTS) for numbers in lists), *bounds]
+
+
+def _layout(file: Path) -> tuple[list[int], list[int]]:
+    """The stored bytes of each leaf, and where each row group begins."""
+    footer = pq.read_metadata(file)
+    groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
+    sizes = [sum(group.column(leaf).total_compressed_size for group in groups) for leaf in range(footer.num_columns)]
+    firsts = [group.column(0) for group in groups]
+    return sizes, [first.dictionary_page_offset or first.data_page_offset for first in firsts]
