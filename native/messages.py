@@ -87,6 +87,7 @@ class Ask:
     """`kind` is "alive", "status" or "read" for a file, "parse" for its lines, or "evaluate" for a `call`.
 
     "open" begins the `SplitOrder` in the body, for the scan whose slot is `table`, and "next" asks for a block of it.
+    "deleted" asks which of a file's `length` rows are deleted, by the token in the body.
     """
 
     kind: str

@@ -76,6 +76,8 @@ def _size(footer: Footer, number: int, leaves: Sequence[tuple[int, Type]]) -> in
 def _batches(scan: Scan, splits: Sequence[Split], chunk_bytes: int) -> list[_Batch]:
     if scan.by_spark or any(column.is_row_index for column in scan.fields):
         raise Rerun("a scan needs Spark's reader or the indexes of rows")
+    if any(split.deletes for split in splits):
+        raise Rerun("a file has deleted rows")
     batches: list[_Batch] = []
     partitioned = any(column.partition is not None for column in scan.fields)
     for split, footer in zip(splits, read_footers(splits, Sources()), strict=True):

@@ -11,6 +11,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from stoker.native.duckdb import settings, sql, udfs
+from stoker.native.duckdb.deleted_rows import DeletedRows
 from stoker.native.duckdb.profile import add_profile
 from stoker.native.duckdb.query import to_sql
 from stoker.native.duckdb.remote_files import RemoteFiles
@@ -86,6 +87,7 @@ class DuckDB:
             self._spark.serving(plan, bindings, cursor) as asker,
             SparkScans(self._spare_readers, plan, cursor, bindings, cancellation) as streams,
         ):
+            deleted = DeletedRows(cursor, bindings.sources)
 
             def leaf(node: p.Scan | p.Input) -> str:
                 if isinstance(node, p.Input):
@@ -93,7 +95,7 @@ class DuckDB:
                 if node.by_spark:
                     return streams.whole(node)
                 if not node.text:
-                    return scan_sql(node, bindings, lend, streams.select)
+                    return scan_sql(node, bindings, lend, streams.select, deleted)
                 if node not in named:
                     named[node] = f"text{len(named)}"
                     cursor.register(named[node], texts.streamed(node) if can_stream(plan) else texts.spooled(node))

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from stoker.native.duckdb import settings, sql
 from stoker.native.duckdb.columns import select_list
+from stoker.native.duckdb.deleted_rows import ASSUMED_THINNING, DeletedRows
 from stoker.native.engine import Bindings
 from stoker.native.failures import OddFile, Rerun, UnreadableFile
 from stoker.native.io.footers import (
@@ -25,7 +26,7 @@ from stoker.native.io.footers import (
     Footer,
     try_footers,
 )
-from stoker.native.io.row_numbers import first_numbers, numbering
+from stoker.native.io.row_numbers import first_numbers, first_rows, numbering
 from stoker.native.io.spark_readers import Part
 from stoker.rewrite.ir.expressions import Value
 from stoker.rewrite.ir.fragments import Split
@@ -102,20 +103,22 @@ def _row_number(files: Sequence[Sequence[tuple[int, int]]]) -> str:
 class _Run:
     """Files that one `read_parquet` takes, by the `names` that DuckDB knows. Only a lone file has `groups`.
 
+    All of them have deleted rows, or none has. `rows` counts those too, for each file.
     `doubted` numbers the columns whose statistics are not to be believed in some file.
     """
 
     layout: _Layout
     groups: Sequence[int] | None
+    has_deletes: bool
     files: list[Split] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     numbering: list[list[tuple[int, int]]] = field(default_factory=list)
-    rows: int = 0
+    rows: list[int] = field(default_factory=list)
     doubted: set[int] = field(default_factory=set)
     is_modern: bool = True
 
 
-def _select(scan: Scan, run: _Run) -> str:
+def _select(scan: Scan, run: _Run, deleted: DeletedRows) -> str:
     columns = [
         "file_row_number"
         if column.is_row_index
@@ -129,12 +132,15 @@ def _select(scan: Scan, run: _Run) -> str:
         columns.append(_row_number(run.numbering))
     paths, groups = ", ".join(map(sql.text, run.names)), run.groups
     # DuckDB's own guess goes by the first file. The scan's is lower where it stands for a part of the rows.
-    options = f"{_OPTIONS}, explicit_cardinality = {max(1, min(run.rows, scan.rows or run.rows))}"
+    rows = max(1, min(sum(run.rows), scan.rows or sum(run.rows)))
+    options = f"{_OPTIONS}, explicit_cardinality = {rows * ASSUMED_THINNING if run.has_deletes else rows}"
     if not run.is_modern and (names := sorted({stored.name for stored in run.layout if stored})):
         # Like Spark, the reader skips by an early writer's integers. But the optimizer may conclude nothing from them.
         unknown = ", ".join(f"{sql.text(sql.identifier(name))}: MAP {{'min': NULL}}" for name in names)
         options += f", column_statistics = MAP {{{unknown}}}"
     query = f"SELECT {select_list(columns)} FROM read_parquet([{paths}], {options}) f"
+    if run.has_deletes:
+        query += f" {deleted.join(run.files, run.rows)}"
     if groups is None:
         return query
     if groups[-1] - groups[0] + 1 == len(groups):
@@ -171,10 +177,10 @@ def _may_be_old(stored: FileField | None) -> bool:
     return stored is not None and (stored.old_calendar or any(map(_may_be_old, stored.children)))
 
 
-def _layout(scan: Scan, footer: Footer, groups: Sequence[int] | None, has_reader: bool) -> _Layout:
+def _layout(scan: Scan, file: Split, footer: Footer, groups: Sequence[int] | None, has_reader: bool) -> _Layout:
     """Few files of a legacy calendar have dates that differ in it. So they count as odd only once the stage has one."""
     virtual = scan.numbered or groups is not None or any(c.partition is not None or c.is_row_index for c in scan.fields)
-    if virtual and any(map(footer.has_column, _VIRTUAL_COLUMNS)):
+    if (virtual or file.deletes) and any(map(footer.has_column, _VIRTUAL_COLUMNS)):
         raise OddFile(CLASHING_NAME)
     layout = tuple(footer.stored(c, scan.rules) if c.partition is None else None for c in scan.fields)
     if has_reader and any(map(_may_be_old, layout)):
@@ -182,22 +188,37 @@ def _layout(scan: Scan, footer: Footer, groups: Sequence[int] | None, has_reader
     return layout
 
 
-def _parts(scan: Scan, split: Split, footer: Footer | UnreadableFile) -> Iterator[Part]:
+def _parts(scan: Scan, split: Split, footer: Footer | UnreadableFile, deleted: bytes) -> Iterator[Part]:
     """One for each row group, so that threads can share a large file."""
     if isinstance(footer, UnreadableFile):
-        if scan.numbered and (split.start or len(split.ranks) > 1) and isinstance(footer.__cause__, pa.ArrowException):
+        needs_places = scan.numbered and (split.start or len(split.ranks) > 1)
+        if split.deletes or (needs_places and isinstance(footer.__cause__, pa.ArrowException)):
             raise Rerun(str(footer))
         yield Part(split, split.first_number(0), is_unreadable=True)
         return
     numbers, points = first_numbers(split, footer), footer.midpoints
     if len(points) < 2 or any(a >= b for a, b in pairwise(points)) or points[-1] >= split.size:
-        if scan.numbered and len(points) > 1:
+        if (scan.numbered or deleted) and len(points) > 1:
             raise Rerun("an odd file's row groups are out of order")
-        yield Part(split, numbers[0] if numbers else 0)
+        yield Part(split, numbers[0] if numbers else 0, deleted=deleted)
         return
     edges = [0, *((a + b + 1) // 2 for a, b in pairwise(points)), split.size]
+    places = first_rows(footer)
     for group in footer.groups_in(split):
-        yield Part(replace(split, start=edges[group], end=edges[group + 1]), numbers[group])
+        piece = replace(split, start=edges[group], end=edges[group + 1])
+        yield Part(piece, numbers[group], first_row=places[group], deleted=deleted)
+
+
+def _by_file(splits: Sequence[Split]) -> list[list[Split]]:
+    """A file that is listed twice is read twice. Those with deleted rows come last, so that they make few runs."""
+    files: list[list[Split]] = []
+    for split in splits:
+        last = files[-1][-1] if files else None
+        if last and last.end <= split.start and replace(last, start=split.start, end=split.end) == split:
+            files[-1].append(split)
+        else:
+            files.append([split])
+    return sorted(files, key=lambda pieces: bool(pieces[0].deletes))
 
 
 def scan_sql(
@@ -205,14 +226,13 @@ def scan_sql(
     bindings: Bindings,
     remote_name: Callable[[Split, bytes], str],
     by_spark: Callable[[Scan, Sequence[Part], int], str],
+    deleted: DeletedRows,
 ) -> str:
-    """Keeps the order of the splits. `by_spark` gives the SELECT for parts with about so many rows."""
-    by_file: list[list[Split]] = []
-    for split in bindings.files[scan.source]:  # A file that is listed twice is read twice.
-        if by_file and by_file[-1][-1].path == split.path and by_file[-1][-1].end <= split.start:
-            by_file[-1].append(split)
-        else:
-            by_file.append([split])
+    """Keeps the order of the splits, unless some have deleted rows.
+
+    `by_spark` gives the SELECT for parts with about so many rows.
+    """
+    by_file = _by_file(bindings.files[scan.source])
     has_reader = scan.source in bindings.readers
     runs: list[_Run | _OddRun] = []
     for pieces, footer in zip(by_file, try_footers([pieces[0] for pieces in by_file], bindings.sources), strict=True):
@@ -221,32 +241,35 @@ def scan_sql(
             if isinstance(footer, UnreadableFile):
                 raise footer
             groups = _row_groups(footer, pieces)
-            layout = _layout(scan, footer, groups, has_reader)
+            layout = _layout(scan, file, footer, groups, has_reader)
         except OddFile as reason:
             if not has_reader:
                 raise
             bindings.notes.add(f"{scan.label}: Spark's reader took some files, since {reason}")
             if not isinstance(run, _OddRun):
                 runs.append(run := _OddRun())
-            run.parts += (part for piece in pieces for part in _parts(scan, piece, footer))
-            run.rows += footer.metadata.num_rows if isinstance(footer, Footer) else 0
+            rows = footer.metadata.num_rows if isinstance(footer, Footer) else 0
+            bits = bindings.sources.deleted(file, rows) if file.deletes and rows else b""
+            run.parts += (part for piece in pieces for part in _parts(scan, piece, footer, bits))
+            run.rows += rows
             continue
         footer.check_sums(file, groups, scan)
         name = _local_name(file, footer) if file.is_local else remote_name(file, footer.tail)
         bindings.work["rowGroupsSkipped"] += footer.metadata.num_row_groups if groups is None else len(groups)
         if groups == []:
             continue
-        if groups or not isinstance(run, _Run) or (run.layout, run.groups) != (layout, None):
-            runs.append(run := _Run(layout, groups))
+        kind = (layout, groups, bool(file.deletes))
+        if groups or not isinstance(run, _Run) or (run.layout, run.groups, run.has_deletes) != kind:
+            runs.append(run := _Run(*kind))
         run.files.append(file)
         run.names.append(name)
         if scan.numbered:
             run.numbering.append(numbering(file, footer))
-        run.rows += footer.metadata.num_rows
+        run.rows.append(footer.metadata.num_rows)
         run.doubted.update(index for index, column in enumerate(scan.fields) if footer.doubts(column, scan.rules))
         run.is_modern &= footer.trust.is_modern
     if not runs:
         return f"SELECT {select_list(sql.literal(None, type_) for type_ in scan.types)} WHERE false"
     return " UNION ALL ".join(
-        _select(scan, run) if isinstance(run, _Run) else by_spark(scan, run.parts, run.rows) for run in runs
+        _select(scan, run, deleted) if isinstance(run, _Run) else by_spark(scan, run.parts, run.rows) for run in runs
     )

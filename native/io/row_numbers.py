@@ -10,7 +10,7 @@ from stoker.native.io.sources import Sources
 from stoker.rewrite.ir.fragments import Split
 
 
-def _first_rows(footer: Footer) -> list[int]:
+def first_rows(footer: Footer) -> list[int]:
     """The place in the file of each row group's first row."""
     sizes = (footer.metadata.row_group(index).num_rows for index in range(footer.metadata.num_row_groups))
     return list(accumulate(sizes, initial=0))[:-1]
@@ -18,14 +18,14 @@ def _first_rows(footer: Footer) -> list[int]:
 
 def first_numbers(file: Split, footer: Footer) -> list[int]:
     """The number of each row group's first row."""
-    return [file.first_number(point) + row for point, row in zip(footer.midpoints, _first_rows(footer), strict=True)]
+    return [file.first_number(point) + row for point, row in zip(footer.midpoints, first_rows(footer), strict=True)]
 
 
 def numbering(file: Split, footer: Footer) -> list[tuple[int, int]]:
     """Pairs of a row's place in the file, and what is added to the places from there on."""
     if len(file.ranks) == 1 or not footer.midpoints:
         return [(0, file.first_number(0))]
-    groups = zip(_first_rows(footer), map(file.first_number, footer.midpoints), strict=True)
+    groups = zip(first_rows(footer), map(file.first_number, footer.midpoints), strict=True)
     return [next(run) for _, run in groupby(groups, key=lambda group: group[1])]
 
 
@@ -35,9 +35,9 @@ def counted(files: Sequence[Split], sources: Sources) -> list[Split]:
         raise Rerun("a file whose rows are counted is listed twice")
     groups = []
     for file, footer in zip(files, try_footers(files, sources), strict=True):
-        if not isinstance(footer, Footer) or sorted(set(footer.midpoints)) != list(footer.midpoints):
+        if file.deletes or not isinstance(footer, Footer) or sorted(set(footer.midpoints)) != list(footer.midpoints):
             raise Rerun("the rows of a file cannot be counted from its footer")
-        for index, (point, first) in enumerate(zip(footer.midpoints, _first_rows(footer), strict=True)):
+        for index, (point, first) in enumerate(zip(footer.midpoints, first_rows(footer), strict=True)):
             groups.append(
                 (file.first_number(point), file.path, point, first, footer.metadata.row_group(index).num_rows)
             )

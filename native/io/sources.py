@@ -28,10 +28,15 @@ _NUMBER = struct.Struct(">i")
 # The JVM holds each read whole.
 _MOST_BYTES = 16 << 20
 _QUIET_SECONDS = 1.0
+_MOST_BITS = 2**31 - 8
 # A call of Spark's code then takes one write and one read, and each of those gives up Python's lock.
 _BUFFER_BYTES = 128 << 10
 _STOPPED = "Spark stopped serving the task"
-_FAILURES = {"parse": "a file could not be parsed", "evaluate": "Spark's code raised an error"}
+_FAILURES = {
+    "parse": "a file could not be parsed",
+    "evaluate": "Spark's code raised an error",
+    "deleted": "the list of a file's deleted rows could not be read",
+}
 
 
 class Sources:
@@ -113,6 +118,12 @@ class Sources:
 
     def open(self, file: Split) -> pa.NativeFile:
         return pa.OSFile(file.path) if file.is_local else pa.PythonFile(RemoteFile(self, file), "r")
+
+    def deleted(self, file: Split, rows: int) -> bytes:
+        """A bit for each of the file's rows, from the top of each byte, which is set if the row is deleted."""
+        if rows > _MOST_BITS:
+            raise Rerun("a file with deleted rows has too many rows")
+        return self._ask(Ask("deleted", file.table, file.path, length=max(1, rows)), file.deletes.encode())[0]
 
     def parse(self, file: Split, lines: pa.Buffer) -> list[bytes]:
         """Blocks of the rows that Spark makes of these lines of the file, each row with the number of its line."""

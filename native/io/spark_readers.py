@@ -28,11 +28,16 @@ _PATIENCE_SECONDS = 0.1
 
 @dataclass(frozen=True)
 class Part:
-    """In a numbered scan, its rows have the numbers from `first_number` on."""
+    """In a numbered scan, its rows have the numbers from `first_number` on.
+
+    `first_row` is the place of the first in its file, and `deleted` has the bits of `Sources.deleted` for that file.
+    """
 
     split: Split
     first_number: int = 0
     is_unreadable: bool = False
+    first_row: int = 0
+    deleted: bytes = b""
 
 
 def _check_times(array: pa.Array) -> None:
@@ -58,8 +63,13 @@ def stream_schema(scan: Scan) -> pa.Schema:
     return (cached_columns.schema if scan.cached else arrow_schema)(scan.types)
 
 
+def _kept(deleted: bytes, first_row: int, rows: int) -> pa.Array:
+    bits = np.unpackbits(np.frombuffer(deleted, np.uint8)[first_row // 8 : (first_row + rows + 7) // 8])
+    return pa.array(bits[first_row % 8 :][:rows] == 0)
+
+
 def _batches(scan: Scan, part: Part, fetch: Callable[[SplitOrder], Iterator[bytes]]) -> Iterator[pa.RecordBatch]:
-    split, number, schema = part.split, part.first_number, stream_schema(scan)
+    split, number, place, schema = part.split, part.first_number, part.first_row, stream_schema(scan)
     types = [column.type for column in scan.fields if column.partition is None]
     parts = fetch(SplitOrder(split.piece, split.path, split.size, split.start, split.end, part.is_unreadable))
     for rows, columns in (cached_columns.batches if scan.cached else _converted)(parts, types):
@@ -72,7 +82,9 @@ def _batches(scan: Scan, part: Part, fetch: Callable[[SplitOrder], Iterator[byte
         ]
         if scan.numbered:
             arrays.append(pa.array(np.arange(number, number := number + rows)))
-        yield pa.RecordBatch.from_arrays(arrays or [pa.nulls(rows, pa.bool_())], schema=schema)
+        batch = pa.RecordBatch.from_arrays(arrays or [pa.nulls(rows, pa.bool_())], schema=schema)
+        yield batch.filter(_kept(part.deleted, place, rows)) if part.deleted else batch
+        place += rows
 
 
 class Reading:

@@ -57,6 +57,8 @@ def tasks_in(folder: Path) -> list[Path]:
 def _located(split: Split, moves: Mapping[Path, Path]) -> Split:
     if split.piece is not None:
         raise Unreadable("Spark's own reader read one of its inputs.")
+    if split.deletes:
+        raise Unreadable("a data file has deleted rows, which only Spark can list.")
     path = Path(split.path)
     path = next((new / path.relative_to(old) for old, new in moves.items() if path.is_relative_to(old)), path)
     if not path.is_file():

@@ -24,6 +24,8 @@ class Split(Node):
 
     In a scan by Spark's reader it is no file, but the `piece` with that number among Spark's partitions. Pieces of a
     cache that one executor holds have the same `home`.
+
+    If a table format has deleted some of the file's rows, the task's JVM tells which, given the token in `deletes`.
     """
 
     path: str
@@ -36,6 +38,7 @@ class Split(Node):
     piece: int | None = None
     home: int = -1
     rank_step: int = 1 << RANK_BITS
+    deletes: str = ""
 
     def first_number(self, offset: int) -> int:
         """A numbered scan adds this to the place in the file of a row that lies at the offset."""

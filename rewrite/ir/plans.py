@@ -97,6 +97,7 @@ class Scan(Plan):
     reads the rows: from 0 by ones, if they are `counted`.
     A direct `Input` becomes a scan `by_spark` when its stages are planned, and stays `cached`.
     With `by_partition`, the high bits of a row's number tell Spark's partition.
+    One that `has_deletes` may get files of which a table format has deleted some rows. It leaves those rows out.
     """
 
     source: int
@@ -113,6 +114,7 @@ class Scan(Plan):
     cached: bool = False
     by_partition: bool = False
     counted: bool = False
+    has_deletes: bool = False
 
     def _types(self) -> Iterable[Type]:
         return (*(column.type for column in self.fields), *[LONG] * self.numbered)

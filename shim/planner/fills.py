@@ -30,7 +30,7 @@ def _is_better_on_spark(call: Call) -> bool:
 def is_native(native: Native, context: Context) -> bool:
     """Whether the worker can compute each of Spark's partitions, and gains by that."""
     scan = _scan(native.plan)
-    if not scan or scan.numbered or any(map(_is_better_on_spark, p.calls_in(native.plan))):
+    if not scan or scan.numbered or scan.has_deletes or any(map(_is_better_on_spark, p.calls_in(native.plan))):
         return False
     if any(node.name == SEQUENCE for node in native.nodes):
         return False

@@ -28,7 +28,9 @@ _MOST_UNTIED = 1000
 
 
 def _is_whole_parquet(plan: p.Plan) -> bool:
-    return _is_whole_parquet(plan.child) if isinstance(plan, p.Project) else isinstance(plan, p.Scan) and not plan.text
+    if isinstance(plan, p.Project):
+        return _is_whole_parquet(plan.child)
+    return isinstance(plan, p.Scan) and not plan.text and not plan.has_deletes
 
 
 def _with_place(plan: p.Plan) -> tuple[p.Plan, Expr]:

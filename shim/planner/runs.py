@@ -46,7 +46,11 @@ def _files(table: int, listing: m.Listing, by_partition: bool) -> list[Split]:
     files = []
     for partition in listing.partitions:
         values = tuple(map(parse_value, partition.values))
-        files += [Split(file.path, file.size, 0, file.size, values, table) for file in partition.files if file.size]
+        files += [
+            Split(file.path, file.size, 0, file.size, values, table, deletes=file.deletes or "")
+            for file in partition.files
+            if file.size
+        ]
     ranks = _ranks(listing.pieces, by_partition)
     ranked = (replace(file, ranks=ranks[file.path]) if file.path in ranks else file for file in files)
     return sorted(ranked, key=lambda file: -file.size)

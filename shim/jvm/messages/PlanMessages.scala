@@ -21,7 +21,7 @@ case class SparkExpression(
 
 case class OutputColumn(id: Long, name: String, dataType: JsonNode) extends Message
 
-case class FileSize(path: String, size: Long) extends Message
+case class FileSize(path: String, size: Long, deletes: Option[String] = None) extends Message
 
 case class DataColumn(name: String, kind: String) extends Message
 

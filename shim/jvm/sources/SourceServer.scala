@@ -17,8 +17,8 @@ import org.apache.spark.TaskContext
 import org.apache.spark.sql.execution.stoker.Failures.Survivable
 import org.apache.spark.util.{SerializableConfiguration, ThreadUtils}
 
-/** What a table's reader may need of Spark: the settings of its file system, and the parser of its lines. */
-case class Source(hadoop: Option[SerializableConfiguration], lines: Option[LineParser])
+/** What a table's reader may need of Spark: the settings of its file system, the parser of its lines, and its deleted rows. */
+case class Source(hadoop: Option[SerializableConfiguration], lines: Option[LineParser], deletions: Option[Deletions] = None)
 
 /** What a region may need of Spark: a source for each table, and the expressions that Spark's code evaluates. */
 case class Served(tables: Vector[Source], calls: SparkCalls) {
@@ -123,6 +123,7 @@ class SourceServer(unpack: => Served, readers: TaskReaders = TaskReaders(Map.emp
       case "alive" => Nil
       case "evaluate" => evaluators.getOrElseUpdate(request.call, served.calls.evaluator(request.call))(body)
       case "parse" => served.tables(request.table).lines.get.blocks(body)
+      case "deleted" => Seq(served.tables(request.table).deletions.get.bitmap(request.path, new String(body, UTF_8), request.length))
       case "open" =>
         val reader = splits.getOrElseUpdate(request.table, new SplitReader(readers, request.table, task))
         reader.open(Json.parse[SplitOrder](new String(body, UTF_8)))

@@ -107,10 +107,11 @@ class OutputColumn:
 
 @dataclass(frozen=True)
 class FileSize:
-    """`path` is absolute, or else a URI."""
+    """`path` is absolute, or else a URI. `deletes` is a table format's token for the file's deleted rows."""
 
     path: str
     size: int
+    deletes: str | None = None
 
 
 @dataclass(frozen=True)
