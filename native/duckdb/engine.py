@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from stoker.native.duckdb import settings, sql, udfs
+from stoker.native.duckdb import settings, sql, tallies, udfs
 from stoker.native.duckdb.deleted_rows import DeletedRows
 from stoker.native.duckdb.profile import add_profile
 from stoker.native.duckdb.query import to_sql
@@ -113,7 +113,7 @@ class DuckDB:
                 cursor.execute(f"SET enable_profiling = 'no_output'; SET max_streaming_buffer_size = '{buffer}B'")
                 cancellation.check()
                 with cursor.sql(query).to_arrow_reader(batch_rows) as batches:
-                    yield from batches
+                    yield from tallies.without_counts(plan, batches, bindings.work)
                 add_profile(cursor.get_profiling_information(), bindings.work)
             except (duckdb.Error, pa.ArrowException, OSError) as error:
                 raise texts.failure or streams.failure or asker.failure or _rerun_for(error) from error

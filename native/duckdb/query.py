@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from stoker.native.duckdb import sql
+from stoker.native.duckdb import sql, tallies
 from stoker.native.duckdb.columns import column_names, lower_keys, select_list
 from stoker.native.duckdb.expressions import lower, lower_aggregate, lower_condition, lower_order, lower_window_function
 from stoker.native.duckdb.frames import frame_sql
@@ -17,10 +17,14 @@ from stoker.rewrite.ir.types import LONG
 def to_sql(plan: p.Plan, leaf: Callable[[p.Scan | p.Input], str]) -> str:
     """`leaf` gives the SELECT for each scan and input."""
     shared: dict[p.Plan, tuple[str, str]] = {}
+    counted: dict[p.Tally, str] = {}
 
     def visit(node: p.Plan) -> str:
         if isinstance(node, p.Scan | p.Input):
             return leaf(node)
+        if isinstance(node, p.Tally):
+            counted[node] = visit(node.child if isinstance(node.child, p.Shared | p.Input) else p.Shared(node.child))
+            return counted[node]
         if not isinstance(node, p.Shared):
             return operator(node, [visit(child) for child in node.children])
         if node not in shared:
@@ -28,7 +32,7 @@ def to_sql(plan: p.Plan, leaf: Callable[[p.Scan | p.Input], str]) -> str:
             shared[node] = (f"shared{len(shared)}", query)
         return f"SELECT * FROM {shared[node][0]}"
 
-    body = visit(plan)
+    body = tallies.with_counts(visit(plan), counted)
     definitions = ", ".join(f"{name} AS MATERIALIZED ({query})" for name, query in shared.values())
     return f"WITH {definitions} SELECT * FROM ({body})" if shared else body
 
@@ -140,5 +144,5 @@ def check(plan: p.Plan) -> None:
     """Raises `Unsupported` unless this one operator can run, whatever its children are."""
     for type_ in plan.types:
         sql.type_name(type_)
-    if not isinstance(plan, p.Scan | p.Input):
+    if not isinstance(plan, p.Scan | p.Input | p.Shared | p.Tally):
         operator(plan, [""] * len(plan.children))

@@ -185,7 +185,7 @@ class Sizes:
         """What the operators would hold if no filter dropped a row, and if joins by keys did not multiply rows."""
         total = 0.0
         for node in self._nodes:
-            if isinstance(node, p.Join | p.Sort | p.Shared | p.Limit | p.Expand):
+            if isinstance(node, p.Join | p.Sort | p.Shared | p.Tally | p.Limit | p.Expand):
                 total += self._held(node.children)
             elif isinstance(node, p.Window):
                 total += self._held([node]) * len(node.calls)

@@ -77,6 +77,7 @@ _ROWS: dict[str, Properties] = {
     "IsNotNull": replace(_MOVE, total=True, keeps=1.0),
     "IsNaN IsNaNOrNegativeZero AtLeastNNonNulls": _TOTAL,
     "Unsorted": Properties(keeps=1.0),
+    "MatchedTwice": Properties(keeps=0.0),
     "Greatest Least": Properties(total=True, values="compared"),
     "Place": Properties(values="compared"),
     "AssertNotNull SingleRow Let": _MOVE,

@@ -254,6 +254,22 @@ class Shared(Unary):
 
 
 @dataclass(frozen=True, eq=False)
+class Counted(Node):
+    """The rows in which the column `when` is true, for each value of the columns `arguments`."""
+
+    name: str
+    when: int
+    arguments: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Tally(Unary):
+    """The input's rows, each of which is counted once, whatever becomes of it. The counts are metrics of the task."""
+
+    counters: tuple[Counted, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Union(Plan):
     """If it is `numbered`, its last two columns tell the input that a row comes from, and its position there."""
 

@@ -9,6 +9,7 @@ from stoker.rewrite.analysis.estimates import estimate
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import Column, Expr
 from stoker.rewrite.ir.fragments import Files, Fragment, Sink, Split
+from stoker.rewrite.ir.nodes import Unsupported
 from stoker.rewrite.policy import MIB, Policy
 from stoker.rewrite.stages import folds, packing, skipping
 from stoker.rewrite.stages.cluster import Cluster, Read, Stage, Task, Written
@@ -39,6 +40,7 @@ class Launcher:
         self.evaluated: set[str] = set()
         self._numbers = itertools.count()
         self._inexact: dict[int, frozenset[int]] = {}
+        self._counted: set[str] = set()
 
     def size_shuffles(self, input_bytes: int) -> None:
         wanted = 2 * packing.task_count(input_bytes, self.policy)
@@ -48,7 +50,18 @@ class Launcher:
         """A fresh number for a stage or a slot."""
         return next(self._numbers)
 
+    def _count_once(self, stage: Stage) -> None:
+        """A stage's fragments have different rows. Anywhere else, a counter would meet the same rows again."""
+        before = set(self._counted)
+        for fragment in stage.fragments:
+            names = [own.name for node in p.walk(fragment.plan) if isinstance(node, p.Tally) for own in node.counters]
+            if len(set(names) - before) < len(names):
+                raise Unsupported("its rows would be counted twice")
+            self._counted.update(names)
+
     def run(self, stages: Sequence[Stage]) -> Sequence[Written]:
+        for stage in stages:
+            self._count_once(stage)
         results = self.cluster.run(stages)
         self.notes.extend(
             dict.fromkeys(note for done in results for outcome in done.outcomes for note in outcome.notes)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from stoker import settings
-from stoker.planner import file_names, python_operators, row_order, verification
+from stoker.planner import counters, file_names, python_operators, row_order, verification
 from stoker.planner.candidates import Region, numbered_sources, tables_of
 from stoker.planner.context import Context
 from stoker.planner.messages.calls import PythonInput, RegionDescription
@@ -60,6 +60,7 @@ def describe(region: Region, context: Context, policy: Policy, verifies: bool) -
         schema=write.schema if write else None,
         verify=verification.subject(plan, context) if verifies else None,
         calls=[context.orders.by_key[key] for key in dict.fromkeys(code.key for _, code in asked)],
+        counters=counters.expression_numbers(plan),
         lines=[f"Write {write.encoding.title}", *(f"  {line}" for line in lines)] if write else lines,
         operators=[node.name for node in native.nodes],
         spark_expressions=sorted({title for name, code in asked if name == BY_SPARK for title in code.functions}),

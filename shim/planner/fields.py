@@ -53,6 +53,10 @@ _OPERATORS = {
     "SortExec": "sortOrder global testSpillFrequency",
     "WindowGroupLimitExec": "partitionSpec orderSpec rankLikeFunction limit mode",
     "LimitExec": "limit offset",
+    "MergeRowsExec": (
+        "isSourceRowPresent isTargetRowPresent matchedInstructions notMatchedInstructions"
+        " notMatchedBySourceInstructions checkCardinality output"
+    ),
     "UnionExec": "children",
     "AggregateExec": _AGGREGATE,
     "JoinExec": _JOIN,

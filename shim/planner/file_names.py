@@ -24,7 +24,9 @@ def with_names(plan: p.Plan) -> p.Plan:
     """The plan with the name of each row's file as its last column."""
     match plan:
         case p.Scan():
-            return replace(plan, fields=(*plan.fields, _COLUMN), spans=plan.spans and (*plan.spans, None))
+            named = replace(plan, fields=(*plan.fields, _COLUMN), spans=plan.spans and (*plan.spans, None))
+            columns, place = named.columns, len(plan.fields)
+            return p.projected(named, (*columns[:place], *columns[place + 1 :], columns[place]))
         case p.Filter():
             return replace(plan, child=with_names(plan.child))
         case p.Project():

@@ -1,7 +1,7 @@
 """Decides which numberings of rows native code can do: `monotonically_increasing_id`, and the pandas API's index.
 
 The index counts rows from 0, so it needs Spark's order. The function's values need Spark's partitions too, but any
-values in the same order can stand in for them where they are only sorted by.
+values in the same order can stand in for them where they are only sorted or grouped by.
 """
 
 from collections.abc import Iterator, Sequence, Set
@@ -28,12 +28,14 @@ class Ids:
     """How an operator's ids are made. They are Spark's only if no rows tie in the sorts that are to be `checked`.
 
     The `holders` of a stand-in are the operators with a column of it, and there are none if the values show.
-    It is `loose` if it need not even have an order, since it only breaks ties that never occur.
+    It is `loose` if it need not even have an order, since it only breaks ties that never occur. Or it only
+    `tells_apart` the rows.
     """
 
     checked: Set[SparkNode]
     holders: Set[SparkNode] = frozenset()
     loose: bool = False
+    tells_apart: bool = False
 
 
 def _computed(node: SparkNode) -> Iterator[object]:
@@ -60,11 +62,31 @@ def _holders(node: SparkNode, ids: Set[int]) -> dict[SparkNode, Set[int]]:
         above = node.parent
         if not above or not above.data.set_fields or above.fields.is_global is False:
             return {}
-        read = find(list(_computed(above)), "AttributeReference", "too deep")
-        if not (above.name in _PASS_IDS or above.fields.join_type) or any(e.id is None or e.id in ids for e in read):
+        if not (above.name in _PASS_IDS or above.fields.join_type) or _reads(list(_computed(above)), ids):
             return {}
         node, ids = above, above.copies(ids)
     return holders
+
+
+def _reads(exprs: object, ids: Set[int]) -> bool:
+    return any(part.id is None or part.id in ids for part in find(exprs, "AttributeReference", "too deep"))
+
+
+def _holders_of_keys(node: SparkNode, ids: Set[int]) -> set[SparkNode]:
+    """The operators with a column of the ids, if those end as the keys of groups or in MERGE's check of matches."""
+    holders = {node}
+    while ids and (above := node.parent) and above.data.set_fields and not _reads(list(_computed(above)), ids):
+        fields = above.fields
+        if fields.check_cardinality:
+            clauses = [fields.matched_instructions, fields.not_matched_instructions]
+            return set() if _reads([clauses, fields.not_matched_by_source_instructions], ids) else holders
+        if fields.results is not None:
+            return set() if _reads([fields.results, [k for k in fields.keys if column_id(k) is None]], ids) else holders
+        if not (above.name in ("Filter", "Project") or above.name.endswith("Aggregate") or fields.join_type):
+            break
+        node, ids = above, above.copies(ids)
+        holders.add(node)
+    return set()
 
 
 def _only_numbers(node: SparkNode, ids: Set[int]) -> bool:
@@ -86,6 +108,9 @@ class Numbering:
 
     def _plan(self, node: SparkNode, made: Set[int]) -> Ids | None:
         holders = _holders(node, made)
+        is_plain = node.name == "Project" and not holders and not row_order.feeds_fold(node)
+        if is_plain and (keyed := _holders_of_keys(node, made)):
+            return Ids(frozenset(), keyed, tells_apart=True)
         if (not holders and node.name != SEQUENCE) or row_order.feeds_fold(node):
             return None
         # An aggregate's own order is that of Spark's hash tables.

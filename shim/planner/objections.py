@@ -9,7 +9,7 @@ from stoker.planner.spark_plan import SparkNode
 from stoker.rewrite import positions
 from stoker.rewrite.ir import plans as p
 
-_ROW_BY_ROW = (p.Filter, p.Project, p.Explode, p.Expand, p.Limit, p.Union)
+_ROW_BY_ROW = (p.Filter, p.Project, p.Explode, p.Expand, p.Limit, p.Union, p.Tally)
 
 
 def _streamed_leaves(plan: p.Plan) -> list[p.Plan]:
@@ -17,6 +17,14 @@ def _streamed_leaves(plan: p.Plan) -> list[p.Plan]:
     if isinstance(plan, _ROW_BY_ROW):
         return [leaf for child in plan.children for leaf in _streamed_leaves(child)]
     return [] if plan.children else [plan]
+
+
+def _feeds_check_of_matches(node: SparkNode) -> bool:
+    """Whether it is the join of a MERGE whose clauses Spark applies, or lies between the two."""
+    above = node.parent
+    while above and above.name in ("Filter", "Project"):
+        above = above.parent
+    return above is not None and above.fields.check_cardinality
 
 
 class Objections:
@@ -46,6 +54,8 @@ class Objections:
             return f"the operator {region.root.name}" if is_layout else "its input comes from Spark"
         if self.context.numbering.lets_out_stand_in(region.root, native.nodes):
             return causes.IDS_LEAVE
+        if _feeds_check_of_matches(region.root):
+            return "Spark looks for a row that is matched twice within each partition of its own join"
         if self.set_order.shows_in(native.plan):
             return "a collected set that is not sorted or counted, since its order is Spark's own"
         buckets = {number for number, (_, table) in tables_of(native).items() if table.bucketed}

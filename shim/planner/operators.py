@@ -5,7 +5,17 @@ from dataclasses import replace
 from functools import partial
 
 from stoker import settings
-from stoker.planner import aggregates, generators, row_ids, row_order, scans, single_joins, windows
+from stoker.planner import (
+    aggregates,
+    counters,
+    generators,
+    merge_rows,
+    row_ids,
+    row_order,
+    scans,
+    single_joins,
+    windows,
+)
 from stoker.planner.expressions import Scope
 from stoker.planner.messages.plans import SparkExpression
 from stoker.planner.spark_plan import SparkNode, find
@@ -39,7 +49,7 @@ def _filtered(step: Translation, source: Relation, conditions: list[SparkExpress
     for part in (early, late):
         source = step.with_subqueries(source, part)
         exprs = [expr for expr in map(step.scope(source).translate, part) if expr != TRUE]
-        source = Relation(p.filtered(source.plan, exprs), source.ids)
+        source = replace(source, plan=p.filtered(source.plan, exprs))
     return step.output(source)
 
 
@@ -51,12 +61,22 @@ def _scan(step: Translation) -> p.Plan:
 def _filter(step: Translation) -> p.Plan:
     condition = step.fields.condition
     assert condition
-    return _filtered(step, step.native_child(), condition.children if condition.kind == "And" else [condition])
+    source = step.native_child()
+    if counters.are_in(condition):
+        if condition.kind == "And":  # Spark's generated code has an order of its own for the terms.
+            raise Unsupported("a counter of rows among the terms of a filter")
+        source = step.with_subqueries(source, condition)
+        counts = counters.in_expressions([condition], step.scope(source))
+        source = replace(source, plan=counters.projected(source.plan, source.plan.columns, counts))
+        return _filtered(step, source, [counters.taken_out(condition)])
+    return _filtered(step, source, condition.children if condition.kind == "And" else [condition])
 
 
 def _project(step: Translation) -> p.Plan:
     source = step.with_subqueries(step.native_child(), step.fields.project_list)
-    return p.projected(source.plan, map(step.scope(source).translate, step.fields.project_list or ()), step.node.names)
+    scope, results = step.scope(source), step.fields.project_list or []
+    exprs = [scope.translate(counters.taken_out(result)) for result in results]
+    return counters.projected(source.plan, exprs, counters.in_expressions(results, scope), step.node.names)
 
 
 def _user_functions(step: Translation) -> p.Plan:
@@ -173,6 +193,7 @@ TRANSLATORS: dict[str, Callable[[Translation], p.Plan]] = {
         "Project": _project,
         "Expand": _expand,
         "Generate": generators.generate,
+        "datasources.v2.MergeRows": merge_rows.merge_rows,
         "Sort": _sort,
         "CollectLimit": _limit,
         "GlobalLimit": _limit,

@@ -161,7 +161,7 @@ class _Chooser:
     def _is_indexed(self, root: SparkNode, native: Native) -> bool:
         """Users of the pandas API count on the order of a frame's rows, though they have not sorted them."""
         numbering = self.context.numbering
-        has_ids = any(node in native.nodes for node in numbering.ids)
+        has_ids = any(node in native.nodes and not ids.tells_apart for node, ids in numbering.ids.items())
         return has_ids and not p.is_ordered(native.plan) and numbering.order.sorts_untied(root) is not None
 
     def _write(self, command: SparkNode) -> Region | None:

@@ -15,6 +15,7 @@ from tests.functions.harness import native_plan
 # No row-by-row expression reaches these. Each is run by the test named.
 TESTED_IN_QUERIES = {
     "SingleRow": "tests/queries/test_operators.py",
+    "MatchedTwice": "tests/lakehouse/test_merges.py",
     "Untied": "tests/queries/test_row_ids.py",
     "JsonTuple": "tests/functions/test_json.py",
     "Place": "tests/queries/test_picks.py",

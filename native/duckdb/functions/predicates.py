@@ -99,6 +99,12 @@ def untied(_call: Call, rows: str) -> str:
     return f"CASE WHEN {rows} > 1 THEN {sql.rerun('sorted groups tie, and their order shows')} ELSE true END"
 
 
+@scalar("MatchedTwice")
+def matched_twice(_call: Call, rows: str) -> str:
+    """Where a MERGE matches a row of its target more than once, Spark reruns it and raises the error."""
+    return f"CASE WHEN {rows} > 1 THEN {sql.rerun('a row of the target is matched twice')} ELSE false END"
+
+
 @scalar("SingleRow")
 def single_row(_call: Call, value: str, rows: str) -> str:
     """The value of a scalar subquery."""

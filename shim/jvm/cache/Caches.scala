@@ -43,8 +43,9 @@ object Caches {
    * execution, which plans it again later.
    */
   def isFilledBy(query: LogicalPlan): Boolean = {
+    DeltaMerges.note(query)
     val isAsked = StackWalker.getInstance.walk[Boolean] {
-      _.anyMatch(frame => frame.getClassName == classOf[CacheManager].getName || Checkpoints.isAnyCall(frame))
+      _.anyMatch(frame => frame.getClassName == classOf[CacheManager].getName || Checkpoints.needsOrder(frame))
     }
     if (isAsked) query.foreach(_.setTagValue(Kept, ()))
     query.exists(_.getTagValue(Kept).isDefined)
@@ -80,7 +81,7 @@ object Caches {
   private def sourceOf(plan: SparkPlan): Source = plan match {
     case scan: InMemoryTableScanExec =>
       Source(scan.relation.cacheBuilder.cachedColumnBuffers, scan.isMaterialized, scan.relation.output, scan.predicates)
-    case scan: CheckpointScanExec => Source(scan.stored.batches, scan.stored.batches.isCheckpointed, scan.all, scan.predicates)
+    case scan: CheckpointScanExec => Source(scan.stored.batches, scan.stored.isCheckpointed, scan.all, scan.predicates)
   }
 
   private type Skipping = (Int, Iterator[CachedBatch]) => Iterator[CachedBatch]

@@ -1,6 +1,7 @@
 package org.apache.spark.sql.execution.stoker
 
-import org.apache.spark.{Partition, TaskContext}
+import org.apache.spark.{Partition, SparkException, TaskContext}
+import org.apache.spark.errors.SparkCoreErrors
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet, Expression, SortOrder}
@@ -12,7 +13,7 @@ import org.apache.spark.sql.columnar.CachedBatch
 import org.apache.spark.sql.execution.{LeafExecNode, LogicalRDD, SparkPlan, SparkPlanner, SparkStrategy}
 import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
 import org.apache.spark.sql.types.{DoubleType, FloatType}
-import org.apache.spark.storage.StorageLevel
+import org.apache.spark.storage.{RDDBlockId, StorageLevel}
 import org.apache.spark.util.LongAccumulator
 
 /** The rows of a local checkpoint. Their `batches` are stored in their place. */
@@ -25,8 +26,17 @@ class CheckpointRows private (parent: RDD[CachedBatch], selection: Selection, ro
 
   override protected def getPartitions: Array[Partition] = batches.partitions
 
-  override def compute(partition: Partition, context: TaskContext): Iterator[InternalRow] = selection.rows(batches.iterator(partition, context))
+  override def compute(partition: Partition, context: TaskContext): Iterator[InternalRow] = selection.rows(read(partition, context))
 
+  /** A lost block is named after this RDD, which is the one that its owner knows. Delta's MERGE then starts again. */
+  def read(partition: Partition, context: TaskContext): Iterator[CachedBatch] =
+    try batches.iterator(partition, context)
+    catch {
+      case lost: SparkException if lost.getMessage.contains(RDDBlockId(batches.id, partition.index).name) =>
+        throw SparkCoreErrors.checkpointRDDBlockIdNotFoundError(RDDBlockId(id, partition.index))
+    }
+
+  override def isCheckpointed: Boolean = batches.isCheckpointed
   override def getStorageLevel: StorageLevel = batches.getStorageLevel
   override def persist(level: StorageLevel): this.type = { batches.persist(level); this }
   override def unpersist(blocking: Boolean): this.type = { batches.unpersist(blocking); this }
@@ -43,6 +53,11 @@ object CheckpointRows {
     }
     new CheckpointRows(counted, Selection(output, output), rows, bytes)
   }
+}
+
+private class CheckpointBatches(stored: CheckpointRows) extends RDD[CachedBatch](stored) {
+  override protected def getPartitions: Array[Partition] = stored.partitions
+  override def compute(partition: Partition, context: TaskContext): Iterator[CachedBatch] = stored.read(partition, context)
 }
 
 /** Reads some of `all` the columns of a local checkpoint, from the batches in which the `predicates` may hold. */
@@ -65,7 +80,7 @@ case class CheckpointScanExec(
     CheckpointScanExec(normal(output), normal(predicates), normal(all), stored, UnknownPartitioning(0), Nil)
   }
 
-  override protected def doExecute(): RDD[InternalRow] = Caches.batches(this, stored.batches).mapPartitionsInternal(Selection(all, output).rows)
+  override protected def doExecute(): RDD[InternalRow] = Caches.batches(this, new CheckpointBatches(stored)).mapPartitionsInternal(Selection(all, output).rows)
 }
 
 /** Spark would read every column of an RDD. */

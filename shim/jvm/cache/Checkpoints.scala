@@ -18,12 +18,13 @@ object Checkpoints extends ColumnarRule {
   private val Nested = Seq("Adaptive", "Subquer", "CacheManager", "CachedRDDBuilder", "stoker.Re")
 
   /** Local and reliable checkpoints both go through this method. */
-  def isAnyCall(frame: StackWalker.StackFrame): Boolean = frame.getMethodName == "checkpoint" && frame.getClassName.endsWith(".Dataset")
+  def needsOrder(frame: StackWalker.StackFrame): Boolean =
+    frame.getMethodName == "checkpoint" && frame.getClassName.endsWith(".Dataset") && !DeltaMerges.takesAnyOrder
 
   private def isCall(frame: StackWalker.StackFrame) = frame.getMethodName == "localCheckpoint" && frame.getClassName.endsWith(".Dataset")
 
   /** Whether a checkpoint takes the rows of a region that was planned for another action. */
-  def meets(region: Region): Boolean = !region.session.caching && StackWalker.getInstance.walk[Boolean](_.anyMatch(isAnyCall(_)))
+  def meets(region: Region): Boolean = !region.session.caching && StackWalker.getInstance.walk[Boolean](_.anyMatch(needsOrder(_)))
 
   def isInProgress: Boolean = StackWalker.getInstance.walk[Boolean](_.anyMatch(isCall(_)))
 

@@ -29,6 +29,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
   private var sources: Option[Broadcast[Array[Byte]]] = None
   /** In local mode encoded files wait here. It outlasts a worker, and Spark removes it when it stops. */
   private var folder: Option[File] = None
+  private val counters = new Counters(native)
   private var pythonFailed = false
   private var outcome: Option[Either[SparkPlan, NativeRows]] = None
 
@@ -47,6 +48,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
       val driver = Driver.active.getOrElse(throw new NativeFailure("Spark is stopping"))
       val rows = try drive(driver) finally native.metrics("nativeTime").add((System.nanoTime - began) / 1000000)
       if (region.description.verify.isDefined) verify(rows, driver)
+      counters.deliver()
       Right(rows)
     } catch {
       case own: SparksOwn => throw own.getCause
@@ -157,7 +159,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
 
     region.notes = result.notes
     region.evaluated = result.sparkExpressions
-    result.metrics.foreach(metric => native.metrics(metric.key).add(metric.value))
+    counters.keep(result.metrics).foreach(metric => native.metrics(metric.key).add(metric.value))
     val last = stages(result.stage)
     val blocks = new BlocksRDD(spark, last.dependency, result.partitions)
     blocks.fault().foreach(throw _)
@@ -222,6 +224,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
     native.metrics("reruns").add(1)
     EventLogs.post(spark, "rerun", Seq(reason))
     val plan = (if (pythonFailed) Rerun.withInputs(native) else None).getOrElse(sparksPlan())
+    counters.leaveTo(plan)
     outcome = Some(Left(plan))
     plan
   }

@@ -54,6 +54,7 @@ case class RegionDescription(
     schema: Option[String],
     verify: Option[String],
     calls: Seq[CallOrder],
+    counters: Seq[Int],
     lines: Seq[String],
     operators: Seq[String],
     sparkExpressions: Seq[String])

@@ -1,6 +1,6 @@
 package org.apache.spark.sql.execution.stoker
 
-import org.apache.spark.sql.catalyst.expressions.{Expression, ScalaUDF}
+import org.apache.spark.sql.catalyst.expressions.{CreateArray, Expression, ScalaUDF}
 import org.apache.spark.sql.execution.SparkPlan
 
 /** What makes an operator's result depend on Spark's partitions and row order, or on chance. */
@@ -14,6 +14,7 @@ object Chance {
 
   private def unmarked(e: Expression): Expression = e.transformUp {
     case udf: ScalaUDF if MLlib.isOnlyMarked(udf) => udf.copy(udfDeterministic = true)
+    case counter if DeltaCounters.isCounter(counter) || DeltaCounters.isRecorder(counter) => CreateArray(counter.children)
   }
 
   /** The innermost functions that are not deterministic. */

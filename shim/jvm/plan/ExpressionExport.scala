@@ -120,6 +120,8 @@ class ExpressionExport(functions: UserFunctions, zones: Zones, spend: () => Unit
       case subquery: ScalarSubquery if subquery.children.isEmpty => typed.copy(plan = Some(planned(subquery)))
       case _: WindowSpecDefinition | _: WindowFrame | _: SpecialFrameBoundary | _: SortOrder =>
         plain.copy(children = nested(e.children), fields = json(settings(e)))
+      case _ if DeltaCounters.isCounter(e) => call(Nil).copy("counter", objection = Some("holds an accumulator"))
+      case _ if DeltaCounters.isRecorder(e) => call(Nil).copy("recorder", objection = Some("holds an accumulator"))
       case udf: PythonUDF if functions.owns(udf) => call(Seq("name" -> udf.name)).copy("UserFunction")
       case writer: StructsToJson => call(more = asJson(writer.child.dataType))
       case sketch: HyperLogLogPlusPlus => call(more = corrections(sketch))

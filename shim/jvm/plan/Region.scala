@@ -1,6 +1,6 @@
 package org.apache.spark.sql.execution.stoker
 
-import org.apache.spark.sql.catalyst.expressions.Attribute
+import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression}
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
 import org.apache.spark.sql.execution.{FileSourceScanExec, SparkPlan}
 
@@ -15,7 +15,8 @@ class Region(
     @transient val inputs: Seq[SparkPlan],
     @transient val tables: Seq[(Int, FileSourceScanExec)],
     @transient val scans: Seq[FileSourceScanExec],
-    @transient val calls: Map[Long, SparkCall])
+    @transient val calls: Map[Long, SparkCall],
+    @transient val counters: Map[Int, Expression])
   extends Serializable {
 
   val plan: String = description.plan
@@ -37,7 +38,7 @@ class Region(
   override def equals(other: Any): Boolean = other match {
     case that: Region =>
       (this eq that) || (plan == that.plan && layout == that.layout && sources == that.sources &&
-        identities == that.identities && calls == that.calls)
+        identities == that.identities && calls == that.calls && counters == that.counters)
     case _ => false
   }
 

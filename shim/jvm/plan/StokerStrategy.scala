@@ -97,14 +97,15 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
       regions.get(node).fold(if (writes) above(plan, StokerWriteExec(kept)) else kept) { region =>
         val tables = region.tables.map(n => n -> exported.plans(n).asInstanceOf[FileSourceScanExec])
         val calls = region.calls.map(order => order.key -> SparkCall.bind(order, exported.expression)).toMap
-        val details = new Region(region, session, plan, region.inputs.map(exported.plans), tables, scans, calls)
+        val counters = region.counters.map(number => number -> exported.expression(number)).toMap
+        val details = new Region(region, session, plan, region.inputs.map(exported.plans), tables, scans, calls, counters)
         val ordering = if (region.ordered) plan.outputOrdering else Nil
         plan.logicalLink.foreach(_.setTagValue(Offloaded, ()))
         // A scan whose filters the region took would inherit the region's logical plan, and lose its own reason and size.
         details.inputs.foreach(input => input.logicalLink.foreach(input.setTagValue(SparkPlan.LOGICAL_PLAN_TAG, _)))
         val inputs = region.inputs.map(n => if (exported.nodes(n).rereadable) direct(exported.plans(n), plan) else rebuilt(n))
         if (region.fills) above(plan, StokerFillExec(details, plan))
-        else above(plan, StokerExec(plan.output, ordering, PythonOperators.feeding(region, inputs), details, (plan eq stock) || region.write.isDefined))
+        else above(plan, StokerExec(plan.output, ordering, PythonOperators.feeding(region, inputs) ++ Counters.standIn(details), details, (plan eq stock) || region.write.isDefined))
       }
     }
     if (regions.isEmpty) stock

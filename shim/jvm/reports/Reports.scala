@@ -94,7 +94,7 @@ object Reports {
       case _: StokerArgumentsExec | _: StokerResultsExec => tree(plan.children.head)
       case _ =>
         val cached = plan.children.collect { case StokerCacheExec(scan) if Caches.isArrow(scan) => scan }
-        val below = plan.children.filterNot(child => plan.isInstanceOf[StokerFillExec] || cached.map(StokerCacheExec).contains(child))
+        val below = plan.children.filterNot(child => plan.isInstanceOf[StokerFillExec] || child.isInstanceOf[StokerMergeExec] || cached.map(StokerCacheExec).contains(child))
         val node = Json.obj(
           "name" -> nameOf(plan),
           "reason" -> reasonOf(plan).map(Utils.redact(pattern, _)),

@@ -138,7 +138,7 @@ class RegionDescription:
     Its result `spreads` over the cores, Spark's own operators would have given their first rows early if it `streams`,
     and it is `ordered` as Spark's plan claims. `plan` and `write` are IR. With `verify`, Spark runs it too, and that
     text is for the report of a difference. One that `fills` a cache runs in each of Spark's partitions.
-    The last three fields are for reports.
+    `counters` are the expressions whose rows it counts. The last three fields are for reports.
     """
 
     root: int
@@ -160,6 +160,7 @@ class RegionDescription:
     schema: str | None
     verify: str | None
     calls: list[CallOrder]
+    counters: list[int]
     lines: list[str]
     operators: list[str]
     spark_expressions: list[str]

@@ -73,6 +73,12 @@ class Fields(msgspec.Struct, frozen=True, rename="camel"):
     generator: SparkExpression | None = None
     required_child_output: list[SparkExpression] = []
     outer: bool = False
+    is_source_row_present: SparkExpression | None = None
+    is_target_row_present: SparkExpression | None = None
+    matched_instructions: list[SparkExpression] = []
+    not_matched_instructions: list[SparkExpression] = []
+    not_matched_by_source_instructions: list[SparkExpression] = []
+    check_cardinality: bool = False
     sort_order: list[SparkExpression] = []
     is_global: bool | None = msgspec.field(default=None, name="global")
     limit: int = -1

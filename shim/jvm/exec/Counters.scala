@@ -1,0 +1,78 @@
+package org.apache.spark.sql.execution.stoker
+
+import java.util.concurrent.atomic.AtomicReference
+
+import org.apache.spark.rdd.RDD
+import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression}
+import org.apache.spark.sql.execution.SparkPlan
+import org.apache.spark.sql.execution.datasources.v2.MergeRowsExec
+
+/**
+ * Hands the counts of one run to those who would have counted on Spark. They come with the tasks' results, of which
+ * one for each task is used, and are added here on the driver once the whole region has succeeded.
+ */
+class Counters(native: StokerExec) {
+  private val expressions: Map[Int, Expression] = native.region.counters
+  private val merge = native.children.collectFirst { case stand: StokerMergeExec => stand }
+  private val before = expressions.values.toList.filter(DeltaCounters.isCounter).map(DeltaCounters.metricOf).map(own => own -> own.value)
+  private var counts = Seq.empty[Metric]
+
+  /** Keeps the counts among a run's metrics, and returns the others. */
+  def keep(metrics: Seq[Metric]): Seq[Metric] = {
+    val (own, others) = metrics.partition(_.key.startsWith("["))
+    counts = own
+    others
+  }
+
+  /** Spark's own operators may have counted too, to verify the region. */
+  def deliver(): Unit = {
+    reset()
+    val operator = merge.map(_.replace(native.region.original))
+    counts.foreach { count =>
+      val key = Json.read(count.key)
+      val name = key.get(0).asText
+      if (!name.forall(_.isDigit)) operator.get.metrics(name).add(count.value)
+      else if (DeltaCounters.isCounter(expressions(name.toInt))) DeltaCounters.metricOf(expressions(name.toInt)).add(count.value)
+      else DeltaCounters.record(expressions(name.toInt), key.get(1).textValue, key.get(2).booleanValue)
+    }
+  }
+
+  /** The plan will count all its rows anew. */
+  def leaveTo(rerun: SparkPlan): Unit = {
+    reset()
+    merge.foreach(_.shown.set(Seq(rerun)))
+  }
+
+  private def reset(): Unit = before.foreach { case (metric, value) => metric.set(value) }
+}
+
+object Counters {
+  /** What the region needs as its last child. Spark adapts a plan only if each of its nodes has a logical one. */
+  def standIn(region: Region): Seq[SparkPlan] = if (!region.description.operators.contains("MergeRows")) Nil else {
+    val node = StokerMergeExec(new AtomicReference(Nil))
+    region.original.logicalLink.foreach(node.setTagValue(SparkPlan.LOGICAL_PLAN_INHERITED_TAG, _))
+    Seq(node)
+  }
+}
+
+/**
+ * After a write, Spark searches the plan for its `MergeRowsExec`, whose metrics go into the table's commit. This node
+ * never runs. Once its region has run, it has such an operator beneath it.
+ */
+case class StokerMergeExec(@transient shown: AtomicReference[Seq[SparkPlan]]) extends SparkPlan {
+  override def nodeName: String = "StokerMerge"
+  override def output: Seq[Attribute] = Nil
+  override def children: Seq[SparkPlan] = Option(shown).fold(Seq.empty[SparkPlan])(_.get)
+  override protected def stringArgs: Iterator[Any] = Iterator.empty
+  override protected def withNewChildrenInternal(others: IndexedSeq[SparkPlan]): SparkPlan = this
+  override protected def doExecute(): RDD[InternalRow] = sparkContext.emptyRDD
+
+  /** Shows a fresh copy of the operator among the `replaced` ones, and returns it. */
+  def replace(replaced: SparkPlan): SparkPlan = {
+    val operator = replaced.collectFirst { case merge: MergeRowsExec => merge }.get
+    val fresh = session.withActive(operator.withNewChildren(Seq(StokerRowsExec(operator.child.output, () => doExecute()))))
+    shown.set(Seq(fresh))
+    fresh
+  }
+}
