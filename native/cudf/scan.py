@@ -47,6 +47,8 @@ def _leaves(footer: Footer, layout: _Layout) -> list[tuple[int, Type]]:
     schema = footer.metadata.schema
     numbers = {schema.column(number).path: number for number in range(len(schema))}
     for stored in filter(None, layout):
+        if stored.form == "default":
+            raise Rerun("a file lacks a column that has a default")
         if stored.old_calendar:
             raise Rerun("a file may hold dates in a legacy calendar")
         if "." in stored.name:

@@ -43,6 +43,8 @@ def _read(value: str, stored: FileField | None, type_: Type, depth: int = 0) -> 
     """The file's `value` as Spark's type."""
     if stored is None:
         return sql.literal(None, type_)
+    if stored.form == "default":
+        return sql.literal(stored.default, type_)
     if type_.is_nested:
         return sql.cast(_nested(value, stored, depth), type_)
     if stored.unbounded:
@@ -134,7 +136,7 @@ def _select(scan: Scan, run: _Run, deleted: DeletedRows) -> str:
     # DuckDB's own guess goes by the first file. The scan's is lower where it stands for a part of the rows.
     rows = max(1, min(sum(run.rows), scan.rows or sum(run.rows)))
     options = f"{_OPTIONS}, explicit_cardinality = {rows * ASSUMED_THINNING if run.has_deletes else rows}"
-    if not run.is_modern and (names := sorted({stored.name for stored in run.layout if stored})):
+    if not run.is_modern and (names := sorted({stored.name for stored in run.layout if stored and stored.name})):
         # Like Spark, the reader skips by an early writer's integers. But the optimizer may conclude nothing from them.
         unknown = ", ".join(f"{sql.text(sql.identifier(name))}: MAP {{'min': NULL}}" for name in names)
         options += f", column_statistics = MAP {{{unknown}}}"

@@ -15,9 +15,11 @@ from cachetools import LRUCache
 
 from stoker.native.failures import OddFile, Rerun, UnreadableFile
 from stoker.native.io import checksums, trust
+from stoker.native.io.file_fields import Fields, Place, any_ids, check_part, leaf_count, storage
 from stoker.native.io.sources import Sources
+from stoker.rewrite.ir.expressions import Value
 from stoker.rewrite.ir.fragments import Split
-from stoker.rewrite.ir.plans import ReadRules, Scan, ScanColumn
+from stoker.rewrite.ir.plans import FieldId, ReadRules, Scan, ScanColumn
 from stoker.rewrite.ir.types import INTEGRAL_BITS, Type
 from stoker.rewrite.stages.cluster import RowGroup
 
@@ -45,6 +47,7 @@ class FileField:
 
     `form` is "same", "widen" (a cast that loses nothing), "bytes" (text not marked as such), "text" (the
     reverse), "zoned" (a timestamp adjusted to UTC), "nanos" (a timestamp read as a long), or "time" (of day).
+    The form "default" has no name: the file lacks the field, and each row has the `default`.
     An `old_calendar` value is right only from the safe dates on, and an `unbounded` one unless DuckDB takes it
     for infinity.
     """
@@ -56,6 +59,7 @@ class FileField:
     children: tuple["FileField | None", ...] = ()
     file_type: str = ""  # Files that differ in this must be read apart, or the first one's type would win.
     unbounded: bool = False
+    default: Value = None
 
 
 def _integer_form(leaf: pq.ColumnSchema, logical: dict[str, object], wanted: Type, rules: ReadRules) -> str | None:
@@ -63,6 +67,8 @@ def _integer_form(leaf: pq.ColumnSchema, logical: dict[str, object], wanted: Typ
         return None
     bits = int(str(logical.get("bitWidth", leaf.physical_type[3:])))
     if not logical.get("isSigned", True):
+        if rules.as_stored:
+            return None
         return (
             "widen"
             if (wanted.kind == "decimal" and bits == 64 and (wanted.precision, wanted.scale) == (20, 0))
@@ -81,7 +87,7 @@ def _form(leaf: pq.ColumnSchema, wanted: Type, rules: ReadRules) -> str | None:
     physical, kind = leaf.physical_type, logical["Type"]
     if kind == "Decimal":
         more_scale, more_digits = wanted.scale - leaf.scale, wanted.precision - leaf.precision
-        if not wanted.is_decimal or not 0 <= more_scale <= more_digits:
+        if not wanted.is_decimal or not 0 <= more_scale <= more_digits or (more_scale and rules.as_stored):
             return None
         return "same" if more_digits == 0 else "widen" if rules.widens_types else None
     match wanted.kind, physical, kind:
@@ -110,16 +116,6 @@ def _form(leaf: pq.ColumnSchema, wanted: Type, rules: ReadRules) -> str | None:
     return _integer_form(leaf, logical, wanted, rules)
 
 
-def _storage(type_: pa.DataType) -> pa.DataType:
-    """Spark knows nothing of Arrow's extension types."""
-    return type_.storage_type if isinstance(type_, pa.BaseExtensionType) else type_
-
-
-def _leaf_count(type_: pa.DataType) -> int:
-    type_ = _storage(type_)
-    return sum(_leaf_count(type_.field(index).type) for index in range(type_.num_fields)) or 1
-
-
 def _start(chunk: pq.ColumnChunkMetaData) -> int:
     return int(min(filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset)), default=0))
 
@@ -140,15 +136,19 @@ class Footer:
         self._known_bounds: dict[int, list[_Bounds]] = {}
 
     @cached_property
-    def _fields(self) -> "_Fields":
-        return _Fields(list(self.metadata.schema.to_arrow_schema()), 0)
+    def _fields(self) -> Fields:
+        fields = list(self.metadata.schema.to_arrow_schema())
+        return Fields(fields, 0, any_ids(fields))
+
+    def _find(self, column: ScanColumn, rules: ReadRules) -> Place | None:
+        return self._fields.find(column.name, column.field_id, rules)
 
     def has_column(self, name: str) -> bool:
         return name.lower() in self._fields.by_lowercase
 
     def doubts(self, column: ScanColumn, rules: ReadRules) -> bool:
         """Whether the engine must not see the column's statistics. Writers disagree on the NULLs of nested values."""
-        found = self._fields.find(column.name, rules) if column.partition is None else None
+        found = self._find(column, rules) if column.partition is None else None
         return found is not None and (column.type.is_nested or not self.trust.covers(found[1]))
 
     @cached_property
@@ -170,8 +170,8 @@ class Footer:
         return [index for index, point in enumerate(self.midpoints) if split.start <= point < split.end]
 
     def _leaves(self, scan: Scan) -> list[int]:
-        found = (self._fields.find(column.name, scan.rules) for column in scan.fields if column.partition is None)
-        return [first + leaf for field, first in filter(None, found) for leaf in range(_leaf_count(field.type))]
+        found = (self._find(column, scan.rules) for column in scan.fields if column.partition is None)
+        return [first + leaf for field, first in filter(None, found) for leaf in range(leaf_count(field.type))]
 
     def share(self, scan: Scan) -> float:
         """Of the first row group's bytes, in the scan's columns."""
@@ -203,6 +203,8 @@ class Footer:
         return _start(chunk) + int(chunk.total_compressed_size)
 
     def _old_calendar(self, int96: bool, rules: ReadRules) -> bool:
+        if rules.as_stored:
+            return False
         version = re.match(rb"([0-9]+)\.([0-9]+)", self._keys.get(b"org.apache.spark.version", b""))
         if not version:
             return (rules.int96_rebase if int96 else rules.datetime_rebase) != "CORRECTED"
@@ -212,31 +214,46 @@ class Footer:
     def stored(self, column: ScanColumn, rules: ReadRules) -> FileField | None:
         """None if the file lacks the column. Raises `OddFile` if it holds it in a way that only Spark can judge."""
         if (column, rules) not in self._layouts:
-            found = self._fields.find(column.name, rules)
+            found = self._find(column, rules)
             if column.has_default and not found:
                 raise OddFile("a file lacks a column that has a default")
             if column.is_row_index and found:
                 raise OddFile(CLASHING_NAME)
-            self._layouts[column, rules] = found and self._stored(*found, column.type, rules)
+            self._layouts[column, rules] = self._field(found, column.type, column.field_id, rules)
         return self._layouts[column, rules]
 
-    def _stored(self, field: pa.Field, leaf: int, wanted: Type, rules: ReadRules) -> FileField:
-        actual = _storage(field.type)
+    def _field(self, place: Place | None, wanted: Type, id_: FieldId | None, rules: ReadRules) -> FileField | None:
+        if place:
+            return self._stored(*place, wanted, id_, rules)
+        if id_ and id_.default is not None:
+            return FileField("", wanted, "default", default=id_.default)
+        if id_ and id_.required:
+            raise OddFile("a file lacks a column that is required")
+        return None
+
+    def _stored(self, field: pa.Field, leaf: int, wanted: Type, id_: FieldId | None, rules: ReadRules) -> FileField:
+        actual, has_ids = storage(field.type), self._fields.has_ids
+        ids = id_.children if id_ else (None,) * len(wanted.children)
+        shape = str(actual) if id_ else ""  # A field that is not wanted may have been replaced by one of another type.
         if wanted.kind == "struct" and pa.types.is_struct(actual):
-            fields = _Fields(list(actual), leaf)
+            fields = Fields(list(actual), leaf, has_ids)
             if "metadata" in fields.by_lowercase and self._has_variants:
                 raise OddFile("a file may hold a variant where a struct is wanted")
-            found = [fields.find(name, rules) for name in wanted.names]
-            pairs = zip(found, wanted.children, strict=True)
-            children = tuple(place and self._stored(*place, type_, rules) for place, type_ in pairs)
-            if any(children):
-                return FileField(field.name, wanted, children=children)
+            found = [fields.find(*child, rules) for child in zip(wanted.names, ids, strict=True)]
+            children = tuple(self._field(*child, rules) for child in zip(found, wanted.children, ids, strict=True))
+            if any(found):
+                return FileField(field.name, wanted, children=children, file_type=shape)
         elif wanted.kind == "map" and pa.types.is_map(actual):
-            key = self._stored(actual.key_field, leaf, wanted.children[0], rules)
-            item = self._stored(actual.item_field, leaf + _leaf_count(actual.key_type), wanted.children[1], rules)
+            check_part(actual.key_field, "key", ids[0], has_ids)
+            check_part(actual.item_field, "value", ids[1], has_ids)
+            key = self._stored(actual.key_field, leaf, wanted.children[0], ids[0], rules)
+            item = self._stored(
+                actual.item_field, leaf + leaf_count(actual.key_type), wanted.children[1], ids[1], rules
+            )
             return FileField(field.name, wanted, children=(key, item))
         elif wanted.kind == "array" and (pa.types.is_list(actual) or pa.types.is_large_list(actual)):
-            element = self._stored(actual.value_field, leaf, wanted.children[0], rules)
+            check_part(actual.value_field, "element", ids[0], has_ids)
+            element = self._stored(actual.value_field, leaf, wanted.children[0], ids[0], rules)
             # DuckDB takes a two-level list of one-field structs for a list of that field.
             ambiguous = actual.value_type.num_fields == 1 and element.type.kind == "struct"
             ambiguous &= element.name not in ("element", "item", "array_element")
@@ -281,7 +298,7 @@ class Footer:
     def span(self, column: ScanColumn, rules: ReadRules, files: float) -> int | None:
         """How many integers or days lie within the column's bounds, in a table of this many such files."""
         countable = column.partition is None and (column.type.is_integral or column.type.kind == "date")
-        if not countable or not self.metadata.num_row_groups or not (found := self._fields.find(column.name, rules)):
+        if not countable or not self.metadata.num_row_groups or not (found := self._find(column, rules)):
             return None
         last = self.metadata.num_row_groups - 1
         sample = (self._bounds_in(group, found[1]) for group in {0, last // 2, last})
@@ -296,7 +313,7 @@ class Footer:
     def row_groups(self, column: ScanColumn, rules: ReadRules) -> list[RowGroup]:
         """Empty unless the file's statistics are to be believed, and in the terms of the IR's literals."""
         try:
-            stored, found = self.stored(column, rules), self._fields.find(column.name, rules)
+            stored, found = self.stored(column, rules), self._find(column, rules)
         except OddFile:
             return []
         if stored is None or found is None or stored.old_calendar or stored.form not in ("same", "zoned"):
@@ -308,22 +325,6 @@ class Footer:
         in_order = all(a < b for a, b in zip(self.midpoints, self.midpoints[1:], strict=False))
         pairs = zip(self.midpoints, self._bounds(found[1]), strict=True) if usable and in_order else ()
         return [RowGroup(point, *bounds) for point, bounds in pairs]
-
-
-class _Fields:
-    """Sibling fields, each with the number of its first leaf column."""
-
-    def __init__(self, fields: Sequence[pa.Field], first_leaf: int) -> None:
-        self.by_lowercase: dict[str, list[tuple[pa.Field, int]]] = {}
-        for field in fields:
-            self.by_lowercase.setdefault(field.name.lower(), []).append((field, first_leaf))
-            first_leaf += _leaf_count(field.type)
-
-    def find(self, name: str, rules: ReadRules) -> tuple[pa.Field, int] | None:
-        found = self.by_lowercase.get(name.lower(), [])
-        if len(found) > 1:
-            raise OddFile("a file has columns whose names differ only in case")
-        return found[0] if found and (found[0][0].name == name or not rules.case_sensitive) else None
 
 
 def _weight(footer: Footer) -> int:

@@ -14,6 +14,7 @@ from stoker.rewrite.ir.expressions import (
     Expr,
     Literal,
     SortKey,
+    Value,
     WindowCall,
     conjunction,
 )
@@ -63,6 +64,21 @@ class Unary(Plan):
 
 
 @dataclass(frozen=True, eq=False)
+class FieldId(Node):
+    """How a field is found in a Parquet file, whatever its name there. `children` line up with those of its type.
+
+    The parts of an array or a map need no `number`. A file with no ids at all is searched for the `aliases`, and is odd
+    if those are None. A field that a file lacks has the `default`. Without one, the file is odd if it is `required`.
+    """
+
+    number: int | None
+    children: tuple["FieldId", ...] = ()
+    aliases: tuple[str, ...] | None = None
+    default: Value = None
+    required: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class ScanColumn(Node):
     """A column of the files or, with `partition` set, that position among each file's constants.
 
@@ -74,17 +90,22 @@ class ScanColumn(Node):
     partition: int | None = None
     has_default: bool = False
     is_row_index: bool = False
+    field_id: FieldId | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class ReadRules(Node):
-    """How Spark would read the files. A rebase mode applies to files that do not state their calendar."""
+    """How Spark would read the files. A rebase mode applies to files that do not state their calendar.
+
+    A reader that takes values `as_stored`, as Iceberg's does, knows no calendars, other scales or unsigned numbers.
+    """
 
     case_sensitive: bool = False
     widens_types: bool = True
     datetime_rebase: str = "CORRECTED"
     int96_rebase: str = "CORRECTED"
     ignores_missing: bool = False
+    as_stored: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from stoker.native.failures import Rerun
 from stoker.native.io.footers import read_footer
 from stoker.native.io.sources import Sources
-from stoker.planner import parquet_settings, stored_types, text_scans
+from stoker.planner import field_ids, parquet_settings, stored_types, text_scans
 from stoker.planner.context import Context
 from stoker.planner.messages.plans import DeltaFacts, TableFacts
 from stoker.planner.spark_plan import parse_value
@@ -52,8 +52,6 @@ def _check(table: TableFacts, context: Context) -> None:
             raise Unsupported("a variant column")
         if key in _METADATA_MARKS and table.format == _DELTA:
             raise Unsupported("a metadata column of a Delta table")
-        if key == "parquet.field.id" and context.flag("spark.sql.parquet.fieldId.read.enabled"):
-            raise Unsupported("columns matched by their field ids")
     if other := sorted(set(table.constants) - _FILE_CONSTANTS):
         raise Unsupported(f"the metadata column {other[0]}")
     if table.defaults and table.text:
@@ -90,6 +88,8 @@ def file_scan(step: Translation) -> p.Plan:
         *map(p.ScanColumn, constants, node.types[len(data) :], range(len(constants))),
     )
     stored_types.check(node.types[: len(data)], is_text=table.format in (text_scans.CSV, text_scans.JSON))
+    if table.field_ids and not table.text and context.flag("spark.sql.parquet.fieldId.read.enabled"):
+        columns = field_ids.attached(columns, table.field_ids)
     size = min(table.bytes, _MOST_ASSUMED_BYTES)
     label = (table.label or "files").removesuffix(".parquet")
     if table.format in (text_scans.CSV, text_scans.JSON):

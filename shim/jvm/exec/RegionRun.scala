@@ -118,9 +118,8 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
     if (spark.isLocal && region.description.write.isDefined) {
       folder = Some(Worker.privateFolder(spark.env.blockManager.diskBlockManager.localDirsString.head))
     }
-    val tables = listed(region.tables.toVector.zipWithIndex.map { case ((_, scan), table) =>
-      val pieces = if (region.description.numbered.contains(table)) Tables.pieces(scan) else Nil
-      Listing(Tables.files(scan, region.description.named.contains(table)), pieces)
+    val tables = listed(region.tables.toVector.zipWithIndex.map { case (table, number) =>
+      table.listing(region, region.description.numbered.contains(number), region.description.named.contains(number))
     })
     val described = region.description.directInputs.map { input =>
       val reader = planned(input)(Readers.of(native.children(input)))(_.rdd)
@@ -190,7 +189,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
         val readers = stage.readers.collect {
           case ReaderOrder(slot, Some(input), _, _) => slot -> directInputs(input)
           case ReaderOrder(slot, None, table, columns) if forOddFiles =>
-            slot -> new SharedReader(listed(Readers.ofFiles(region.tables(table)._2, region.scans, columns)))
+            slot -> new SharedReader(listed(region.tables(table).reader(region.scans, columns)))
         }
         StageJob.ofFragments(spark, stage, stages, sources, readers.toMap, shelfIf(forPython))
     }

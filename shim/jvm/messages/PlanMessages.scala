@@ -25,6 +25,14 @@ case class FileSize(path: String, size: Long, deletes: Option[String] = None) ex
 
 case class DataColumn(name: String, kind: String) extends Message
 
+case class FieldFacts(
+    number: Option[Int],
+    children: Seq[FieldFacts],
+    aliases: Option[Seq[String]] = None,
+    default: JsonNode = null,
+    required: Boolean = false)
+  extends Message
+
 case class CsvFacts(
     mode: String,
     separator: String,
@@ -49,6 +57,7 @@ case class TableFacts(
     bytes: Long,
     largest: Option[FileSize],
     dataColumns: Seq[String],
+    fieldIds: Seq[FieldFacts],
     allDataColumns: Seq[DataColumn],
     partitionColumns: Seq[String],
     constants: Seq[String],

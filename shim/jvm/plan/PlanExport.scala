@@ -24,8 +24,10 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
   val subqueries = mutable.Map.empty[Long, (LogicalPlan, Int)]
   val zones = new Zones
   /** A scan of each table, by the table's number. */
-  val scans = mutable.ArrayBuffer.empty[FileSourceScanExec]
-  private val tables = mutable.Map.empty[Any, Int]
+  val tables = mutable.ArrayBuffer.empty[NativeTable]
+  /** Every scan, by the number of its node. */
+  val scans = mutable.LinkedHashMap.empty[Int, NativeTable]
+  private val numbers = mutable.Map.empty[Any, Int]
   private var budget = MaxSize
   private val parts = new ExpressionExport(functions, zones, () => spend(tooDeep = false), subquery)
 
@@ -39,6 +41,7 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
     val wanted = Some(plan).filter(_ => !staged && operators(plan.getClass.getName))
     val stored = Some(plan).filterNot(_ => staged).flatMap(Caches.statistics)
     val statistics = stored.orElse(plan.logicalLink.filter(_ => staged || plan.children.isEmpty).map(_.stats))
+    val table = wanted.flatMap(NativeTable.of)
     val node = PlanNode(
       kind = if (staged) "stage" else plan.getClass.getName,
       name = Reports.nameOf(plan),
@@ -53,16 +56,15 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
         case stage: ShuffleQueryStageExec => shuffleFields(stage.outputPartitioning, stage.shuffle)
         case _ => wanted.fold[JsonNode](Json.obj())(fieldsOf(_, link))
       },
-      table = wanted.collect { case scan: FileSourceScanExec =>
-        Tables.describe(scan, tables.getOrElseUpdate(Tables.identityOf(scan), (scans += scan).size - 1))
-      },
+      table = table.map(own => own.describe(numbers.getOrElseUpdate(own.identity, (tables += own).size - 1))),
       write = wanted.collect { case DataWritingCommandExec(command: InsertIntoHadoopFsRelationCommand, _) =>
-        Writes.describe(command, plan, scans.toList.flatMap(_.relation.location.rootPaths))
+        Writes.describe(command, plan, FileTable.among(tables.toList).flatMap(_.relation.location.rootPaths))
       },
       rereadable = !staged && Readers.isRereadable(plan),
       columnar = !staged && plan.children.isEmpty && (plan.supportsColumnar || DriverTables.isScan(plan)),
       cached = !staged && Caches.isArrow(plan),
       rows = stored.flatMap(_.rowCount).map(_.min(Long.MaxValue).toLong))
+    table.foreach(scans(plans.size) = _)
     plans += plan
     nodes += node
     plans.size - 1

@@ -2,7 +2,7 @@ package org.apache.spark.sql.execution.stoker
 
 import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression}
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
-import org.apache.spark.sql.execution.{FileSourceScanExec, SparkPlan}
+import org.apache.spark.sql.execution.SparkPlan
 
 /**
  * A region as the planner described it, and the Spark operators that it replaces, whose leaves are `inputs` and
@@ -13,15 +13,15 @@ class Region(
     @transient val session: SessionFacts,
     @transient val original: SparkPlan,
     @transient val inputs: Seq[SparkPlan],
-    @transient val tables: Seq[(Int, FileSourceScanExec)],
-    @transient val scans: Seq[FileSourceScanExec],
+    @transient val tables: Seq[NativeTable],
+    @transient val scans: Seq[NativeTable],
     @transient val calls: Map[Long, SparkCall],
     @transient val counters: Map[Int, Expression])
   extends Serializable {
 
   val plan: String = description.plan
   val layout: Option[ResultLayout] = description.layout
-  private val sources: Seq[String] = tables.map { case (_, scan) => Tables.identityOf(scan).hashCode.toString }
+  private val sources: Seq[String] = tables.map(_.identity.hashCode.toString)
 
   /** The decisions and reruns of the last execution, and the functions that Spark's code computed in it. */
   @transient @volatile var notes: Seq[String] = Nil
@@ -31,9 +31,9 @@ class Region(
   /** The execution that the command above has begun, if there is one. */
   @transient @volatile var reserved: Option[RegionRun] = None
 
-  def served: Served = Served(Tables.sources(tables.map(_._2)), new SparkCalls(calls, original.conf))
+  def served: Served = Served(NativeTable.sources(tables), new SparkCalls(calls, original.conf))
 
-  private def identities = Option(tables).map(_.map { case (_, scan) => Tables.identityOf(scan) })
+  private def identities = Option(tables).map(_.map(_.identity))
 
   override def equals(other: Any): Boolean = other match {
     case that: Region =>

@@ -7,7 +7,7 @@ import scala.util.Try
 import org.apache.spark.sql.SaveMode
 import org.apache.spark.sql.catalyst.plans.logical.{LogicalPlan, ReturnAnswer}
 import org.apache.spark.sql.catalyst.trees.TreeNodeTag
-import org.apache.spark.sql.execution.{FileSourceScanExec, SparkPlan, SparkPlanner, SparkStrategy}
+import org.apache.spark.sql.execution.{SparkPlan, SparkPlanner, SparkStrategy}
 import org.apache.spark.sql.execution.adaptive.LogicalQueryStage
 import org.apache.spark.sql.execution.command.DataWritingCommandExec
 import org.apache.spark.sql.execution.datasources.InsertIntoHadoopFsRelationCommand
@@ -68,8 +68,8 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
     val exported = new PlanExport(planner.operators, planStock, driver.functions)
     exported.add(stock)
     val session = factsOf(driver, planner, exported.zones, caching)
-    val server = Some(exported.scans.toList).filter(_.exists(Tables.isRemote)).map { scans =>
-      new SourceServer(Served(Tables.sources(scans), new SparkCalls(Map.empty, SQLConf.get)))
+    val server = Some(exported.tables.toList).filter(_.exists(_.isRemote)).map { tables =>
+      new SourceServer(Served(NativeTable.sources(tables), new SparkCalls(Map.empty, SQLConf.get)))
     }
     val answer =
       try planner.await[Choice](planner.send(PlanRequest(exported.nodes.toVector, session, server.map(_.endpoint))), server)
@@ -83,7 +83,7 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
     val regions = choice.regions.map(region => region.root -> region).toMap
     if (regions.isEmpty) DynamicPruning.broadcastQueries(stock).foreach(_.setTagValue(KeptOnSpark, ()))
     if (regions.nonEmpty) ArrowRows.fault.foreach(reason => throw new StartFailure(reason))
-    val scans = exported.plans.toList.collect { case scan: FileSourceScanExec => scan }
+    val scans = exported.scans.values.toList
     def above(plan: SparkPlan, wrapper: SparkPlan) = {
       wrapper.copyTagsFrom(plan)
       wrapper
@@ -95,7 +95,7 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
       val writes = children.flatMap(regions.get).exists(_.write.isDefined)
       def kept = if (children.isEmpty) plan else PythonOperators.overGroups(plan.withNewChildren(children.map(rebuilt)))
       regions.get(node).fold(if (writes) above(plan, StokerWriteExec(kept)) else kept) { region =>
-        val tables = region.tables.map(n => n -> exported.plans(n).asInstanceOf[FileSourceScanExec])
+        val tables = region.tables.map(exported.scans)
         val calls = region.calls.map(order => order.key -> SparkCall.bind(order, exported.expression)).toMap
         val counters = region.counters.map(number => number -> exported.expression(number)).toMap
         val details = new Region(region, session, plan, region.inputs.map(exported.plans), tables, scans, calls, counters)

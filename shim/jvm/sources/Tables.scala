@@ -45,14 +45,10 @@ object Tables {
   /** An absolute path on this machine, or else a URI. */
   private def located(path: Path) = if (isLocal(path)) path.toUri.getPath else path.toUri.toString
 
-  /** Scans with equal options share one Hadoop configuration, which is large. */
-  def sources(scans: Seq[FileSourceScanExec]): Vector[Source] = {
-    val shared = mutable.Map.empty[Map[String, String], SerializableConfiguration]
-    scans.toVector.map { scan =>
-      val options = scan.relation.options.toList.filterNot(_._1.equalsIgnoreCase("path")).toMap
-      def hadoop = new SerializableConfiguration(scan.session.sessionState.newHadoopConfWithOptions(options))
-      Source(Some(options).filter(_ => isRemote(scan)).map(shared.getOrElseUpdate(_, hadoop)), LineParser.of(scan))
-    }
+  def source(scan: FileSourceScanExec, shared: NativeTable.Configurations): Source = {
+    val options = scan.relation.options.toList.filterNot(_._1.equalsIgnoreCase("path")).toMap
+    def hadoop = new SerializableConfiguration(scan.session.sessionState.newHadoopConfWithOptions(options))
+    Source(Some(options).filter(_ => isRemote(scan)).map(shared.getOrElseUpdate(_, hadoop)), LineParser.of(scan))
   }
 
   /** Lists files only where Spark holds them in memory: planning must launch no job. */
@@ -69,6 +65,7 @@ object Tables {
       bytes = files.fold(relation.sizeInBytes)(_.map(_.getLen).sum),
       largest = largest.map(file => FileSize(located(file.getPath), file.getLen)),
       dataColumns = scan.requiredSchema.fieldNames.toSeq,
+      fieldIds = FieldIds.of(scan.requiredSchema),
       allDataColumns = relation.dataSchema.map(field => DataColumn(field.name, field.dataType.typeName)),
       partitionColumns = relation.partitionSchema.fieldNames.toSeq,
       constants = constants(scan),

@@ -127,6 +127,17 @@ class DataColumn:
 
 
 @dataclass(frozen=True)
+class FieldFacts:
+    """As the IR's `FieldId`."""
+
+    number: int | None
+    children: list["FieldFacts"]
+    aliases: list[str] | None = None
+    default: Any = None
+    required: bool = False
+
+
+@dataclass(frozen=True)
 class CsvFacts:
     mode: str
     separator: str
@@ -162,6 +173,7 @@ class TableFacts:
 
     `parquet_settings` has "true", "false" or, for any other value, "". `constants` are the fields of `_metadata` that
     the scan gives after its partition columns, and `defaults` the columns that have a default.
+    `field_ids` line up with the `data_columns`, if the schema has ids.
     """
 
     number: int
@@ -170,6 +182,7 @@ class TableFacts:
     bytes: int
     largest: FileSize | None
     data_columns: list[str]
+    field_ids: list[FieldFacts]
     all_data_columns: list[DataColumn]
     partition_columns: list[str]
     constants: list[str]

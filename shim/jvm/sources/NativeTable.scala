@@ -1,0 +1,59 @@
+package org.apache.spark.sql.execution.stoker
+
+import scala.collection.mutable
+
+import org.apache.spark.sql.execution.{FileSourceScanExec, SparkPlan}
+import org.apache.spark.util.SerializableConfiguration
+
+/** A scan of files that the engine may read itself. Each kind of table has an adapter. */
+trait NativeTable {
+
+  /** Equal for two scans that are sure to list the same files with the same constants, and to read them alike. */
+  def identity: Any
+
+  /** Whether the JVM serves the files' bytes. */
+  def isRemote: Boolean
+
+  /** Must launch no job. */
+  def describe(number: Int): TableFacts
+
+  def source(shared: NativeTable.Configurations): Source
+
+  /** The files, as the region begins to run. If the table is `named`, each file's name is its last constant. */
+  def listing(region: Region, numbered: Boolean, named: Boolean): Listing
+
+  /** For any range of its odd files, without filters or constants. The columns are among those of `scans`. */
+  def reader(scans: Seq[NativeTable], columns: Seq[WantedColumn]): SparkReader
+}
+
+object NativeTable {
+  /** Scans with equal options share one Hadoop configuration, which is large. */
+  type Configurations = mutable.Map[Map[String, String], SerializableConfiguration]
+
+  def of(plan: SparkPlan): Option[NativeTable] = plan match {
+    case scan: FileSourceScanExec => Some(new FileTable(scan))
+    case _ => None
+  }
+
+  def sources(tables: Seq[NativeTable]): Vector[Source] = {
+    val shared: Configurations = mutable.Map.empty
+    tables.toVector.map(_.source(shared))
+  }
+}
+
+/** Files that Spark lists itself. */
+class FileTable(val scan: FileSourceScanExec) extends NativeTable {
+  override def identity: Any = Tables.identityOf(scan)
+  override def isRemote: Boolean = Tables.isRemote(scan)
+  override def describe(number: Int): TableFacts = Tables.describe(scan, number)
+  override def source(shared: NativeTable.Configurations): Source = Tables.source(scan, shared)
+
+  override def listing(region: Region, numbered: Boolean, named: Boolean): Listing =
+    Listing(Tables.files(scan, named), if (numbered) Tables.pieces(scan) else Nil)
+
+  override def reader(scans: Seq[NativeTable], columns: Seq[WantedColumn]): SparkReader = Readers.ofFiles(scan, FileTable.among(scans), columns)
+}
+
+object FileTable {
+  def among(tables: Seq[NativeTable]): Seq[FileSourceScanExec] = tables.collect { case files: FileTable => files.scan }
+}
