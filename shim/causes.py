@@ -48,7 +48,7 @@ _REMEDIES = {
         "Use DataFrame operations in place of RDDs and typed lambdas."
     ),
     "the file format|text compressed as|the operator BatchScan": "Keep the table as Parquet.",
-    "a write in the format": "Write Parquet.",
+    "a write in the format": "Write Parquet, ORC, CSV or JSON.",
     "the (option|setting|value of|compression) |[a-z]+\\.\\S+ is (set|off)": "Use its default, if the job allows.",
     "a collected set": "Put `sort_array` around the `collect_set`.",
     "it compares floating-point sums": "Cast the summed values to decimals.",

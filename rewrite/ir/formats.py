@@ -30,7 +30,8 @@ class JsonLines(Node):
 class Csv(Node):
     """`positions` has the place in a line of each of the scan's columns, or None for one that is in no line.
 
-    `width` is set where a line with another number of fields counts as malformed.
+    `width` is set where a line with another number of fields counts as malformed. With `multi_line`, a quoted field
+    may hold line ends.
     """
 
     times: Times = Times()
@@ -44,6 +45,7 @@ class Csv(Node):
     null_value: str = ""
     trims_left: bool = False
     trims_right: bool = False
+    multi_line: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +73,24 @@ class Parquet(Encoding):
     dictionary: bool = True
     page_bytes: int = 1 << 20
     dictionary_page_bytes: int = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Lines(Encoding):
+    """The one written column has the text of each row, with its line end. The `header` has its own too."""
+
+    header: str = ""
+    gzip: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class CsvFiles(Lines):
+    title = "CSV"
+
+
+@dataclass(frozen=True, eq=False)
+class JsonFiles(Lines):
+    title = "JSON"
 
 
 @dataclass(frozen=True, eq=False)

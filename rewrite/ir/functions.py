@@ -113,6 +113,7 @@ _ROWS: dict[str, Properties] = {
     "JsonToStructs": Properties(saves=1000),
     "GetJsonObject JsonTuple": Properties(saves=300),
     "StructsToJson StructsToJsonEvaluator.evaluate": Properties(saves=200, width="joined"),
+    "CsvLine JsonLine": Properties(saves=1000, width="joined"),
     "VariantExpressionEvalUtils.parseJson VariantFields": _MOVE,
     "VariantGet": replace(_MOVE, saves=200),
     # Dates

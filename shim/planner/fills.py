@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from stoker import settings
 from stoker.native.io.text.lines import FIRST_CUT
+from stoker.native.io.text.scan import spans_lines
 from stoker.planner.context import Context
 from stoker.planner.messages.calls import FilePiece, FillOrder, FillRequest, Refusal
 from stoker.planner.spark_order import SEQUENCE
@@ -30,7 +31,9 @@ def _is_better_on_spark(call: Call) -> bool:
 def is_native(native: Native, context: Context) -> bool:
     """Whether the worker can compute each of Spark's partitions, and gains by that."""
     scan = _scan(native.plan)
-    if not scan or scan.numbered or scan.has_deletes or any(map(_is_better_on_spark, p.calls_in(native.plan))):
+    if not scan or scan.numbered or scan.has_deletes or spans_lines(scan):
+        return False
+    if any(map(_is_better_on_spark, p.calls_in(native.plan))):
         return False
     if any(node.name == SEQUENCE for node in native.nodes):
         return False

@@ -12,6 +12,7 @@ from stoker.native.failures import Rerun
 from stoker.native.io.footers import Footer, try_footers
 from stoker.native.io.row_numbers import counted
 from stoker.native.io.sources import Sources
+from stoker.native.io.text.scan import spans_lines
 from stoker.planner.context import Context
 from stoker.planner.messages import calls as m
 from stoker.planner.spark_plan import parse_value
@@ -105,8 +106,8 @@ def _readers(stage: Stage) -> list[m.ReaderOrder]:
     tables = {slot: splits[0].table for task in stage.tasks for slot, splits in task.files.by_source if splits}
     nodes = (node for fragment in stage.fragments for node in p.walk(fragment.plan))
     orders = []
-    for slot, scan in {node.source: node for node in nodes if isinstance(node, p.Scan) and not node.text}.items():
-        if slot in tables:
+    for slot, scan in {node.source: node for node in nodes if isinstance(node, p.Scan)}.items():
+        if slot in tables and (not scan.text or spans_lines(scan)):
             columns = [m.WantedColumn(c.name, _shape(c.type)) for c in scan.fields if c.partition is None]
             orders.append(m.ReaderOrder(slot, tables[slot] if scan.by_spark else None, tables[slot], columns))
     return orders

@@ -19,13 +19,20 @@ _SHARED_OPTIONS = """path paths basepath pathglobfilter recursivefilelookup modi
     timestampntzformat timezone samplingratio enabledatetimeparsingfallback compression codec"""
 _OPTIONS = {
     CSV: f"""{_SHARED_OPTIONS} sep delimiter quote escape comment header nullvalue ignoreleadingwhitespace
-        ignoretrailingwhitespace inferschema preferdate quoteall escapequotes unescapedquotehandling""".split(),
+        ignoretrailingwhitespace inferschema preferdate quoteall escapequotes unescapedquotehandling
+        multiline""".split(),
     JSON: f"""{_SHARED_OPTIONS} primitivesasstring prefersdecimal dropfieldifallnull infertimestamp ignorenullfields
         allowcomments allowunquotedfieldnames allowsinglequotes allownumericleadingzeros allownonnumericnumbers
         allowbackslashescapinganycharacter allowunquotedcontrolchars""".split(),
 }
-_DEFAULTS = {"multiline": ["false"], "enforceschema": ["true"], "locale": ["en-us"]}
-_DEFAULTS |= dict.fromkeys(("encoding", "charset"), ["utf-8", "utf8"])  # noqa: RUF024
+UTF_8 = ["utf-8", "utf8"]
+_DEFAULTS = {
+    "multiline": ["false"],
+    "enforceschema": ["true"],
+    "locale": ["en-us"],
+    "encoding": UTF_8,
+    "charset": UTF_8,
+}
 # Spark divides a larger bzip2 file among tasks, and the worker would not.
 _MOST_BZIP2_BYTES = 128 << 20
 _BYTES_PER_VALUE = {CSV: 7, JSON: 24}
@@ -57,7 +64,9 @@ def _csv(table: TableFacts, corrupt: str, options: CsvFacts, columns: Sequence[S
         raise Unsupported("a separator, quote, escape or comment that is not one ASCII character")
     if escape == "\0" != quote:
         raise Unsupported("CSV with quotes and no escape")
-    if not options.prunes or ((options.trims_left or options.trims_right) and separator == " "):
+    if options.multi_line and (options.prunes or comment is not None or quote == "\0"):
+        raise Unsupported("CSV with multiLine and comments, pruned columns or no quotes")
+    if not (options.prunes or options.multi_line) or ((options.trims_left or options.trims_right) and separator == " "):
         raise Unsupported("CSV without column pruning, or with blanks that are both trimmed and separators")
     if any(column.type.kind == "binary" for column in columns):
         raise Unsupported("a binary column in CSV")
@@ -67,8 +76,8 @@ def _csv(table: TableFacts, corrupt: str, options: CsvFacts, columns: Sequence[S
         raise Unsupported("CSV with two columns of one name")
     positions = tuple(places.get(column.name) for column in columns)
     # Spark counts a line's fields only if it reads them all.
-    counts_fields = len(set(positions) - {None}) == len(names) and (options.mode != "PERMISSIVE" or None in positions)
-    width = len(names) if counts_fields else None
+    reads_all = options.multi_line or len(set(positions) - {None}) == len(names)
+    width = len(names) if reads_all and (options.mode != "PERMISSIVE" or None in positions) else None
     return Csv(
         times,
         positions,
@@ -81,6 +90,7 @@ def _csv(table: TableFacts, corrupt: str, options: CsvFacts, columns: Sequence[S
         options.null_value,
         options.trims_left,
         options.trims_right,
+        options.multi_line,
     )
 
 

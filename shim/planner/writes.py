@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from stoker.planner import text_scans, text_writes
 from stoker.planner.context import Context
 from stoker.planner.expressions import Scope
 from stoker.planner.messages.plans import WriteFacts
@@ -112,7 +113,11 @@ def _parquet(fields: WriteFacts, root: SparkNode, write: Write, context: Context
 
 
 # For each of Spark's formats, what gives a write its encoding.
-_FORMATS: dict[str, Callable[[WriteFacts, SparkNode, Write, Context], Write]] = {PARQUET: _parquet}
+_FORMATS: dict[str, Callable[[WriteFacts, SparkNode, Write, Context], Write]] = {
+    PARQUET: _parquet,
+    text_scans.CSV: text_writes.encoded,
+    text_scans.JSON: text_writes.encoded,
+}
 
 
 def of_facts(fields: WriteFacts, root: SparkNode, context: Context) -> Write:
@@ -202,6 +207,7 @@ def beneath(
     native = known[root.number]
     if write.computed:
         native = replace(native, plan=p.projected(native.plan, (*native.plan.columns, *write.computed)))
+    native = replace(native, plan=text_writes.in_sparks_order(native.plan, root, write, context))
     return native, replace(write, computed=())
 
 

@@ -20,6 +20,7 @@ TESTED_IN_QUERIES = {
     "JsonTuple": "tests/functions/test_json.py",
     "Place": "tests/queries/test_picks.py",
     **dict.fromkeys(("CollectRows", "IsNaNOrNegativeZero", "Unsorted"), "tests/queries/test_folds.py"),
+    **dict.fromkeys(("CsvLine", "JsonLine"), "tests/queries/test_text_writes.py"),
     "UserFunction": "tests/system/test_user_functions.py",
     "AssertNotNull": "tests/functions/test_predicates.py",
     "AtLeastNNonNulls": "tests/functions/test_predicates.py",

@@ -125,7 +125,7 @@ def test_compressed_partitioned_and_split(spark, tmp_path):
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ({"multiLine": True}, "multiline"),
+        ({"multiLine": True, "comment": "#"}, "multiLine"),
         ({"encoding": "ISO-8859-1"}, "encoding"),
         ({"dateFormat": "d MMM yyyy"}, "format"),
         ({"escape": ""}, "no escape"),

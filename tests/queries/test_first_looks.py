@@ -55,6 +55,6 @@ def test_small_result_has_rows_for_every_core(spark, query, settings):
 
 def test_small_result_that_spark_only_writes_is_one_file(spark, tmp_path):
     frame = spark.sql(TOTALS)
-    frame.write.csv(str(tmp_path / "out"))
+    frame.write.csv(str(tmp_path / "out"), encoding="ISO-8859-1")
     assert "HashAggregate" in stoker.report(frame).native_operators
     assert len(list((tmp_path / "out").glob("*.csv"))) == 1

@@ -105,7 +105,7 @@ def test_overwrite_survives_a_faulty_shuffle(spark, tmp_path, habit, reason):
 def test_overwrite_by_sparks_writer_survives_a_late_loss(spark, tmp_path):
     frame = spark.range(ROWS).groupBy((f.col("id") % 100).alias("k")).count()
     with configured(spark, shuffle("drops one late")):
-        frame.write.mode("overwrite").csv(str(tmp_path))
+        frame.write.mode("overwrite").csv(str(tmp_path), encoding="ISO-8859-1")
     lines = [line for path in tmp_path.glob("*.csv") for line in path.read_text().splitlines()]
     assert sorted(lines) == sorted(f"{k},{ROWS // 100}" for k in range(100))
     assert stoker.report(frame).reruns == [LOST]

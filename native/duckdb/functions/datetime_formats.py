@@ -9,7 +9,7 @@ from stoker.native.duckdb.functions import from_text
 from stoker.native.duckdb.functions.binding import let, or_spark
 from stoker.native.duckdb.functions.time_zones import SECOND, in_usual_years, micros, zone_of
 from stoker.native.duckdb.registry import ANY, constant, scalar, unsupported
-from stoker.rewrite.ir.expressions import Call
+from stoker.rewrite.ir.expressions import Call, Value
 
 _TOKEN = re.compile(r"(?P<field>([A-Za-z])\2*)|'(?P<quoted>[^']+)'(?!')|(?P<plain>[^A-Za-z'\[\]{}#])")
 _STRFTIME = {
@@ -60,8 +60,7 @@ class _Text:
     text: str
 
 
-def _tokens(call: Call) -> list[str | _Text]:
-    pattern = constant(call, 1)
+def _tokens(call: Call, pattern: Value) -> list[str | _Text]:
     if call.session.time_parser_policy == "LEGACY":
         raise unsupported(call, "with the legacy time parser")
     found = list(_TOKEN.finditer(pattern)) if isinstance(pattern, str) else []
@@ -73,7 +72,11 @@ def _tokens(call: Call) -> list[str | _Text]:
 def _in_duckdb(call: Call, tokens: list[str | _Text]) -> str:
     if not all(isinstance(token, _Text) or token in _STRFTIME for token in tokens):
         raise unsupported(call, "with a rare field in its pattern")
-    return sql.text("".join(t.text.replace("%", "%%") if isinstance(t, _Text) else _STRFTIME[t] for t in tokens))
+    return "".join(t.text.replace("%", "%%") if isinstance(t, _Text) else _STRFTIME[t] for t in tokens)
+
+
+def strftime_pattern(call: Call, pattern: Value) -> str:
+    return _in_duckdb(call, _tokens(call, pattern))
 
 
 @scalar("DateFormatClass", "FromUnixTime", timeZoneId=ANY)
@@ -84,7 +87,7 @@ def date_format(call: Call, value: str, _pattern: str) -> str:
         instant = (
             f"CASE WHEN {value} BETWEEN -{10**12} AND {10**12} THEN make_timestamp(multiply({value}, {SECOND})) END"
         )
-    printed = f"strftime(wall, {_in_duckdb(call, _tokens(call))})"
+    printed = f"strftime(wall, {sql.text(strftime_pattern(call, constant(call, 1)))})"
     return or_spark(call, in_usual_years(printed, zone_of(call).local(instant)), value)
 
 
@@ -101,11 +104,11 @@ def _is_parsed_alike(tokens: list[str | _Text]) -> bool:
 
 
 def _parse(call: Call, text: str) -> str:
-    tokens = _tokens(call)
+    tokens = _tokens(call, constant(call, 1))
     if not _is_parsed_alike(tokens):
         raise unsupported(call, "with a rare pattern")
     usual = "".join(re.escape(t.text) if isinstance(t, _Text) else _SPELLINGS[t] for t in tokens)
-    local = f"CASE WHEN {from_text.matches(usual)} THEN try_strptime(input, {_in_duckdb(call, tokens)}) END"
+    local = f"CASE WHEN {from_text.matches(usual)} THEN try_strptime(input, {sql.text(_in_duckdb(call, tokens))}) END"
     asked = "input"
     if call.session.time_parser_policy == "CORRECTED":  # Otherwise Spark raises on what its old parser accepts.
         loose = (re.escape(t.text) if isinstance(t, _Text) else r"\pL+" if t == "MMM" else r"[+-]?\d*" for t in tokens)

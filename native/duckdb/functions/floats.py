@@ -34,6 +34,19 @@ def plain_text(value: str, kind: str) -> str:
     return let(f"CASE WHEN {plain} THEN {_shortest('given', kind)} END", given=value)
 
 
+def text_with_exponent(value: str) -> str:
+    """For a double that is not plain. NULL where Java's versions differ, and for NaN and the infinities."""
+    small = " ".join(f"WHEN size >= {double(float(f'1e{power}'))} THEN {power}" for power in range(-4, -8, -1))
+    power = f"CASE WHEN size > 1 THEN strpos(CAST(size AS VARCHAR), '.') - 2 {small} END"
+    rest = "CASE WHEN strlen(digits) > 1 THEN substr(digits, 2) ELSE '0' END"
+    text = let(
+        f"concat(CASE WHEN {value} < 0 THEN '-' END, left(digits, 1), '.', {rest}, 'E', {power})",
+        digits="trim(replace(split_part(CAST(size AS VARCHAR), 'e', 1), '.', ''), '0')",
+    )
+    agreed = f"size >= {double(_SHORTEST_FROM)} AND size < {double(_SHORTEST_BELOW)}"
+    return let(f"CASE WHEN {agreed} THEN {text} END", size=f"abs({value})")
+
+
 def shifted(value: str, places: int) -> str:
     """A double times a power of ten, rounded once."""
     return f"({value} {'*' if places >= 0 else '/'} {double(10 ** abs(places))})" if places else value

@@ -1,21 +1,16 @@
 """Writing JSON."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from stoker.native.duckdb import sql
-from stoker.native.duckdb.functions import floats
-from stoker.native.duckdb.functions.binding import by_spark, let
-from stoker.native.duckdb.functions.time_zones import Zone, in_usual_years, zone_of
+from stoker.native.duckdb.functions.binding import let
+from stoker.native.duckdb.functions.printed import pattern_of, printed, settled
 from stoker.native.duckdb.registry import ANY, scalar, unsupported
 from stoker.rewrite.ir.documents import TO_JSON
 from stoker.rewrite.ir.expressions import Call
-from stoker.rewrite.ir.types import STRING, Type
-
-# Stands for a value that Spark's code must write. JSON never holds this character as it is.
-_ODD = "chr(1)"
-_PLAIN_PLACES = 6
-_TIME_FORMATS = {"date": '"%Y-%m-%d"', "timestamp": '"%Y-%m-%dT%H:%M:%S.%gZ"'}
+from stoker.rewrite.ir.types import STRING, TIME_KINDS, Type
 
 
 def _is_simple(type_: Type) -> bool:
@@ -38,13 +33,17 @@ def _member(call: Call, value: str, type_: Type, field: dict[str, Any]) -> str:
     return f"CAST(to_json({sql.text(field['name'])}) AS VARCHAR) || ':' || {shown}"
 
 
-def _present(call: Call, type_: Type, schema: Any) -> str:
+def _object(call: Call, values: Sequence[str], types: Sequence[Type], schema: Any, after: str = "") -> str:
+    members = (_member(call, *field) for field in zip(values, types, schema["fields"], strict=True))
+    return f"concat('{{', concat_ws(',', {', '.join(members)}), {sql.text('}' + after)})"
+
+
+def _nested(call: Call, type_: Type, schema: Any) -> str:
     """For the value named `given`."""
     match type_.kind:
         case "struct":
-            fields = enumerate(zip(type_.children, schema["fields"], strict=True))
-            members = (_member(call, f"struct_extract(given, 'f{index}')", *field) for index, field in fields)
-            return f"concat('{{', concat_ws(',', {', '.join(members)}), '}}')"
+            fields = [f"struct_extract(given, 'f{index}')" for index in range(len(type_.children))]
+            return _object(call, fields, type_.children, schema)
         case "array":
             each = _text(call, "item", type_.children[0], schema["elementType"])
             return _joined("given", f"coalesce({each}, 'null')", "[]")
@@ -52,30 +51,31 @@ def _present(call: Call, type_: Type, schema: Any) -> str:
             each = _text(call, "struct_extract(item, 'value')", type_.children[1], schema["valueType"])
             entry = f"CAST(to_json(struct_extract(item, 'key')) AS VARCHAR) || ':' || coalesce({each}, 'null')"
             return _joined("map_entries(given)", entry, "{}")
-        case "float" | "double":
-            return f"coalesce({floats.plain_text('given', type_.kind)}, {_ODD})"
-        case "decimal" if type_.scale <= _PLAIN_PLACES and type_.scale < type_.precision:
-            return "CAST(given AS VARCHAR)"
-        case "date" | "timestamp" if call.session.time_parser_policy != "LEGACY":
-            if type_.kind == "timestamp" and zone_of(call) != Zone():
-                raise unsupported(call, "of timestamps in another time zone than UTC")
-            printed = f"strftime(wall, {sql.text(_TIME_FORMATS[type_.kind])})"
-            return f"coalesce({in_usual_years(printed, 'given')}, {_ODD})"
     raise unsupported(call, f"of {type_}")
 
 
 def _text(call: Call, value: str, type_: Type, schema: Any) -> str:
     """NULL for NULL. `schema` is Spark's own account of the type, with the names that it writes."""
-    if type_.is_integral:
-        return f"CAST({value} AS VARCHAR)"
-    written = "CAST(to_json(given) AS VARCHAR)" if _is_simple(type_) else _present(call, type_, schema)
-    return let(f"CASE WHEN given IS NOT NULL THEN {written} END", given=value)
+    if type_.is_nested:
+        written = "CAST(to_json(given) AS VARCHAR)" if _is_simple(type_) else _nested(call, type_, schema)
+        return let(f"CASE WHEN given IS NOT NULL THEN {written} END", given=value)
+    if type_.kind == "string":
+        return f"CASE WHEN {value} IS NOT NULL THEN CAST(to_json({value}) AS VARCHAR) END"
+    if type_.kind not in TIME_KINDS:
+        return printed(call, value, type_)
+    if any(mark in '"\\' or mark < " " for mark in pattern_of(call, type_.kind)):
+        raise unsupported(call, "with a pattern that needs escapes")
+    return f"""('"' || {printed(call, value, type_)} || '"')"""
 
 
 @scalar(*TO_JSON, inputSchema=ANY, schema=ANY, ignoreNullFields=ANY, timeZoneId=ANY)
 def to_json(call: Call, value: str) -> str:
-    """Without options: strings, booleans, numbers, dates and UTC timestamps, nested in any way."""
-    text = _text(call, value, call.args[0].type, json.loads(str(call.option("schema"))))
-    if _ODD not in text:
-        return text
-    return let(f"CASE WHEN contains(written, {_ODD}) THEN {by_spark(call)} ELSE written END", written=text)
+    """Without options: strings, booleans, numbers, dates and timestamps, nested in any way."""
+    return settled(call, _text(call, value, call.args[0].type, json.loads(str(call.option("schema")))))
+
+
+@scalar("JsonLine")
+def json_line(call: Call, *values: str) -> str:
+    """A line of a JSON file. NaN, infinities and very large or small numbers go to Spark's code."""
+    types, schema = [arg.type for arg in call.args], json.loads(str(call.option("schema")))
+    return settled(call, _object(call, values, types, schema, str(call.option("lineEnd"))))

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stoker.native.failures import OddFile
 from stoker.native.io.text.bitmaps import Positions
 from stoker.native.io.text.lines import Flags, Lines
 from stoker.native.io.text.separators import Separators
@@ -53,9 +54,23 @@ def _quoted_spans(lines: Lines, csv: Csv, odd: Flags) -> tuple[Positions, bool]:
     borders[quote] = escape == quote  # A doubled quote closes one span and opens the next.
     before = codes[opens - 1]  # Before the chunk's first byte comes its last, a line break.
     odd[line[::2][~(borders[before] & borders[codes[closes + 1]])]] = True
-    if escape == quote:  # Skipping an empty quoted field, Spark runs on to a quote that stands before a separator.
+    # Skipping an empty quoted field, Spark runs on to a quote that stands before a separator. Records have no skips.
+    if escape == quote and not csv.multi_line:
         odd[line[::2][(before != quote) & (codes[opens + 1] == ord(csv.separator))]] = True
     return quotes, bool(len(escaped) or (before == quote).any())
+
+
+def quotes_of(lines: Lines, csv: Csv, odd: Flags) -> tuple[Positions, bool]:
+    """As `_quoted_spans`, and sets `odd` for all unusual syntax. Among records, that makes the whole file odd."""
+    if csv.trims_left or csv.trims_right:  # What Spark makes of a field of blanks depends on the line before.
+        separator = rf"\x{ord(csv.separator):02x}"
+        blanks = rf"^\x21-\xff{separator}"
+        has_blank = lines.match(rf"(?:\A|{separator})[{blanks}]+(?:{separator}|\z)")
+        odd |= has_blank | np.roll(has_blank, -1)
+    spans = _quoted_spans(lines, csv, odd)
+    if csv.multi_line and (odd.any() or (not lines.marks.is_plain and b"\0" in lines.data)):
+        raise OddFile("a record has stray quotes, escapes or blanks")
+    return spans
 
 
 def _bounds(lines: Lines, csv: Csv, quotes: Positions, wanted: Positions, odd: Flags) -> tuple[Positions, Positions]:
@@ -63,6 +78,8 @@ def _bounds(lines: Lines, csv: Csv, quotes: Positions, wanted: Positions, odd: F
     separators = Separators(lines.marks.bitmap(csv.separator.encode()), quotes, len(wanted) * len(lines))
     first = separators.before(lines.starts)
     counts = separators.before(lines.ends) - first + 1
+    if csv.multi_line and counts.max() > _MOST_FIELDS:
+        raise OddFile("a record has too many fields")
     odd |= counts > _MOST_FIELDS if csv.width is None else counts != csv.width
     starts, ends = (places.T.astype(np.int32, order="C") for places in separators.around(first[:, None] + wanted))
     starts += 1
@@ -90,21 +107,17 @@ def _texts(lines: Lines, csv: Csv, starts: Positions, ends: Positions, quoted: F
 def parse(lines: Lines, csv: Csv, columns: Sequence[ScanColumn]) -> tuple[list[pa.Array], Positions, Flags]:
     """The columns, the line of each of their rows, and the lines whose rows are not to be trusted."""
     every = np.arange(len(lines))
-    if not columns:
-        return [], every, np.zeros(len(lines), np.bool_)
-    odd = lines.badly_encoded()
-    if csv.trims_left or csv.trims_right:  # What Spark makes of a field of blanks depends on the line before.
-        separator = rf"\x{ord(csv.separator):02x}"
-        blanks = rf"^\x21-\xff{separator}"
-        has_blank = lines.match(rf"(?:\A|{separator})[{blanks}]+(?:{separator}|\z)")
-        odd |= has_blank | np.roll(has_blank, -1)
-    quotes, has_escapes = _quoted_spans(lines, csv, odd)
+    odd = np.zeros(len(lines), np.bool_)
+    if not columns and not csv.multi_line:
+        return [], every, odd
+    quotes, has_escapes = quotes_of(lines, csv, odd)
+    odd |= lines.badly_encoded()
     read = [index for index, position in enumerate(csv.positions) if position is not None]
-    starts, ends = _bounds(lines, csv, quotes, np.array([csv.positions[index] for index in read]), odd)
+    starts, ends = _bounds(lines, csv, quotes, np.array([csv.positions[index] for index in read] or [0]), odd)
     quoted = lines.codes.take(starts) == ord(csv.quote) if len(quotes) else np.zeros(starts.shape, np.bool_)
 
     alike: dict[tuple[Type, bool], list[int]] = {}  # Columns of one type are converted as one array.
-    for row, (index, is_quoted) in enumerate(zip(read, map(np.any, quoted), strict=True)):
+    for row, (index, is_quoted) in enumerate(zip(read, map(np.any, quoted), strict=False)):
         alike.setdefault((columns[index].type, has_escapes and bool(is_quoted)), []).append(row)
     arrays: dict[int, pa.Array] = {}
     for (type_, unescape), rows in alike.items():
@@ -113,5 +126,7 @@ def parse(lines: Lines, csv: Csv, columns: Sequence[ScanColumn]) -> tuple[list[p
         values = parse_values(texts, type_, csv.times, failed)
         odd |= failed.reshape(len(rows), -1).any(axis=0)
         arrays |= {read[row]: values.slice(place * len(lines), len(lines)) for place, row in enumerate(rows)}
+    if csv.multi_line and None in csv.positions and odd.any():  # The text that Spark keeps depends on what follows.
+        raise OddFile("a record may be corrupt")
     nothing = pa.nulls(len(lines), pa.string())
     return [arrays.get(index, nothing) for index in range(len(columns))], every, odd

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -21,13 +21,22 @@ Flags: TypeAlias = npt.NDArray[np.bool_]
 CODECS = {".gz": "gzip", ".bz2": "bz2"}
 OTHER_CODECS = (".deflate", ".gzip", ".lz4", ".snappy", ".zst", ".zstd", ".lzo", ".lzo_deflate")
 _SAMPLE_BYTES = 64 << 10
-_MOST_LINE_BYTES = 16 << 20
+MOST_LINE_BYTES = 16 << 20
 # A file is not cut before this, so that its header is in its first split.
 FIRST_CUT = 4 << 10
 _BREAKS = b"\r\n"
 _BREAK = re.compile(b"[%s]" % _BREAKS)
 _GZIP_MAGIC = b"\x1f\x8b"
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_TWO_MARKS = "a text file begins with two byte-order marks"
+
+
+class Chunk(NamedTuple):
+    """Whole lines or records. Only records go by the file's one `line_end`, which is empty if that is unclear."""
+
+    data: bytes
+    begins_file: bool
+    line_end: bytes = b"\n"
 
 
 def _line_start(file: pa.NativeFile, size: int, offset: int) -> int:
@@ -60,45 +69,53 @@ def mean_length(split: Split, sources: Sources) -> float:
     return len(data) / max(1, *map(int, map(data.count, _BREAKS)))
 
 
-def _pieces(file: pa.NativeFile, split: Split, size: int) -> Iterator[tuple[bool, bytes]]:
-    """The split's bytes, and whether they begin the file. The first split of a compressed file takes all of it."""
+def whole_pieces(file: pa.NativeFile, split: Split, size: int) -> Iterator[tuple[bool, bytes]]:
+    """For a file that can't be cut, whose first split takes all of it: its bytes, and whether they begin it."""
     if split.path.endswith(OTHER_CODECS):
         raise Rerun("a text file has a compression that only Spark reads")
-    if codec := _codec(split):
-        if codec == "gzip" and file.read(len(_GZIP_MAGIC)) != _GZIP_MAGIC:  # Arrow would take zlib's format too.
-            raise Rerun("a file is not in the gzip format")
-        file.seek(0)
-        stream, first = pa.CompressedInputStream(file, codec), True
-        while not split.start and (data := stream.read(size)):
-            yield first, data
-            first = False
+    codec = _codec(split)
+    if codec == "gzip" and file.read(len(_GZIP_MAGIC)) != _GZIP_MAGIC:  # Arrow would take zlib's format too.
+        raise Rerun("a file is not in the gzip format")
+    file.seek(0)
+    stream, first = pa.CompressedInputStream(file, codec) if codec else file, True
+    while not split.start and (data := stream.read(size)):
+        if first and data.startswith(2 * BYTE_ORDER_MARK):
+            raise Rerun(_TWO_MARKS)
+        yield first, data
+        first = False
+
+
+def _pieces(file: pa.NativeFile, split: Split, size: int) -> Iterator[tuple[bool, bytes]]:
+    """The split's bytes, and whether they begin the file."""
+    if split.path.endswith((*CODECS, *OTHER_CODECS)):
+        yield from whole_pieces(file, split, size)
         return
     start, end = (_line_start(file, split.size, offset) for offset in (split.start, split.end))
     offset = start
     while offset < end:  # A local piece ends with a line, which saves joining it to the last one's rest.
         stop = _line_start(file, end, offset + size) if split.is_local else offset + size
-        stop = min(stop, end, offset + _MOST_LINE_BYTES)
+        stop = min(stop, end, offset + MOST_LINE_BYTES)
         file.seek(offset)
         yield not offset, file.read(stop - offset)
         offset = stop
 
 
-def chunks(file: pa.NativeFile, split: Split, size: int) -> Iterator[tuple[bool, bytes]]:
-    """The lines that start in the split, and whether they begin the file. Each chunk ends in a line break."""
+def chunks(file: pa.NativeFile, split: Split, size: int) -> Iterator[Chunk]:
+    """The lines that start in the split. Each chunk ends in a line break."""
     rest, begins = b"", False
     for first, data in _pieces(file, split, size):
         begins |= first
-        data = data.removeprefix(_BYTE_ORDER_MARK) if first else data
-        if first and data.startswith(_BYTE_ORDER_MARK):
-            raise Rerun("a text file begins with two byte-order marks")
+        data = data.removeprefix(BYTE_ORDER_MARK) if first else data
+        if first and data.startswith(BYTE_ORDER_MARK):
+            raise Rerun(_TWO_MARKS)
         if cut := data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1:
-            yield begins, b"".join((rest, memoryview(data)[:cut])) if rest or cut < len(data) else data
+            yield Chunk(b"".join((rest, memoryview(data)[:cut])) if rest or cut < len(data) else data, begins)
             rest, begins = b"", False
         rest += data[cut:]
-        if len(rest) > _MOST_LINE_BYTES:
-            raise Rerun(f"a text file has a line of over {_MOST_LINE_BYTES >> 20} MiB")
+        if len(rest) > MOST_LINE_BYTES:
+            raise Rerun(f"a text file has a line of over {MOST_LINE_BYTES >> 20} MiB")
     if rest:
-        yield begins, rest + b"\n"
+        yield Chunk(rest + b"\n", begins)
 
 
 def flags(mask: pa.Array) -> Flags:
@@ -169,13 +186,13 @@ class Lines:
         """The pattern is for bytes."""
         return flags(pc.match_substring_regex(self.texts().view(pa.binary()), pattern))
 
-    def joined(self) -> pa.Buffer:
-        """Each line with a line feed after it."""
+    def joined(self, end: str = "\n") -> pa.Buffer:
+        """Each line with that character after it."""
         texts = self.spans(self.starts, self.ends + 1)
         _, offsets, data = texts.buffers()
         ends = np.frombuffer(offsets, np.int32, len(self) + 1)
         codes = np.frombuffer(data, np.uint8, ends[-1]).copy()
-        codes[ends[1:] - 1] = ord("\n")
+        codes[ends[1:] - 1] = ord(end)
         return pa.py_buffer(codes)
 
     def badly_encoded(self) -> Flags:

@@ -4,8 +4,10 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import chain, repeat
+from threading import Semaphore
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,11 +15,12 @@ import pyarrow as pa
 
 from stoker.native.arrow_types import arrow_schema, from_value
 from stoker.native.engine import Bindings, Cancellation, Limits
-from stoker.native.failures import Rerun
+from stoker.native.failures import OddFile, Rerun
 from stoker.native.io import blocks, checksums
 from stoker.native.io.sources import Sources
-from stoker.native.io.text import csv_lines, json_lines
-from stoker.native.io.text.lines import Lines, chunks, first_number
+from stoker.native.io.spark_readers import Part, Reading
+from stoker.native.io.text import csv_lines, csv_records, json_lines
+from stoker.native.io.text.lines import Chunk, Lines, chunks, first_number
 from stoker.rewrite.analysis.estimates import width
 from stoker.rewrite.ir.formats import Csv
 from stoker.rewrite.ir.fragments import Split
@@ -33,25 +36,40 @@ _MEMORY_PER_CHUNK = 256 << 20
 _T = TypeVar("_T")
 
 
-def _records(scan: Scan, begins_file: bool, data: bytes) -> Lines:
+def spans_lines(scan: Scan) -> bool:
+    """Whether the scan may need Spark's reader for odd files."""
+    return isinstance(scan.text, Csv) and scan.text.multi_line
+
+
+def _records(scan: Scan, chunk: Chunk) -> Lines:
     if not isinstance(scan.text, Csv):
-        return Lines.of(data)
-    lines = csv_lines.records(data, scan.text)
-    if begins_file and scan.text.header:
+        return Lines.of(chunk.data)
+    lines = csv_records.records(chunk, scan.text) if scan.text.multi_line else csv_lines.records(chunk.data, scan.text)
+    if chunk.begins_file and scan.text.header:
         if not len(lines):
             raise Rerun("a file does not begin with its header")
         return lines.where(slice(1, None))
     return lines
 
 
-def _parts(scan: Scan, file: Split, begins_file: bool, data: bytes) -> Iterator[tuple[Split, Lines]]:
+def _parts(scan: Scan, file: Split, chunk: Chunk) -> Iterator[tuple[Split, Lines | OddFile]]:
     """Short lines under a wide schema would otherwise make far more values than they have bytes."""
     step = max(1, _MOST_BATCH_BYTES // max(1, sum(map(width, scan.types))))
-    return zip(repeat(file), _records(scan, begins_file, data).parts(step))
+    try:
+        return zip(repeat(file), _records(scan, chunk).parts(step))
+    except OddFile as reason:
+        return iter([(file, reason)])
 
 
-def _batch(scan: Scan, sources: Sources, file: Split, lines: Lines) -> tuple[Split, pa.Table, int]:
+def _batch(scan: Scan, sources: Sources, file: Split, lines: Lines | OddFile) -> tuple[Split, pa.Table | OddFile, int]:
     """The file, the lines' rows, and the number of lines that Spark parsed."""
+    try:
+        return (file, lines, 0) if isinstance(lines, OddFile) else (file, *_rows(scan, sources, file, lines))
+    except OddFile as reason:
+        return file, reason, 0
+
+
+def _rows(scan: Scan, sources: Sources, file: Split, lines: Lines) -> tuple[pa.Table, int]:
     schema = arrow_schema([column.type for column in scan.fields])
     columns = [column for column in scan.fields if column.partition is None]
     if isinstance(scan.text, Csv):
@@ -60,7 +78,7 @@ def _batch(scan: Scan, sources: Sources, file: Split, lines: Lines) -> tuple[Spl
         assert scan.text is not None
         arrays, numbers, odd = json_lines.parse(lines, scan.text, columns)
     if len(odd_numbers := np.flatnonzero(odd)):
-        parsed = sources.parse(file, lines.where(odd_numbers).joined())
+        parsed = sources.parse(file, lines.where(odd_numbers).joined("\0" if spans_lines(scan) else "\n"))
         *others, places = blocks.to_table(parsed, [*(column.type for column in columns), INTEGER]).columns
         trusted = np.flatnonzero(~odd[numbers])
         rows = np.concatenate([trusted, len(numbers) + np.arange(len(places))])
@@ -73,7 +91,7 @@ def _batch(scan: Scan, sources: Sources, file: Split, lines: Lines) -> tuple[Spl
         if column.partition is not None
     ]
     table = pa.Table.from_arrays(arrays or [pa.nulls(len(numbers), pa.bool_())], schema=schema)
-    return file, table, len(odd_numbers)
+    return table, len(odd_numbers)
 
 
 def _numbered(scan: Scan, table: pa.Table, first: int) -> pa.Table:
@@ -81,18 +99,36 @@ def _numbered(scan: Scan, table: pa.Table, first: int) -> pa.Table:
     return pa.Table.from_arrays([*table.columns[: len(scan.fields)], numbers], schema=arrow_schema(scan.types))
 
 
+def _by_spark(
+    scan: Scan, file: Split, skipped: int, bindings: Bindings, cancellation: Cancellation
+) -> Iterator[pa.RecordBatch]:
+    """The rows of an odd file, after those that have been read."""
+    part = Part(replace(file, end=file.size), first_number(file))
+    with closing(Reading(scan, [part], bindings.sources, Semaphore(0), in_order=True)) as reading:
+        for batch in reading.batches(cancellation):
+            if rest := batch[skipped:]:
+                bindings.work.update(rowsRead=len(rest), linesBySpark=len(rest))
+                yield rest
+            skipped = max(0, skipped - len(batch))
+
+
 def _chunks(
-    scan: Scan, size: int, bindings: Bindings, cancellation: Cancellation
-) -> Generator[tuple[Split, bool, bytes]]:
+    scan: Scan, size: int, odd: list[Split], bindings: Bindings, cancellation: Cancellation
+) -> Generator[tuple[Split, Chunk]]:
+    """Leaves a file once it is the last of the `odd` ones."""
+    text = scan.text
+    cut = partial(csv_records.chunks, csv=text) if isinstance(text, Csv) and text.multi_line else chunks
     for split in (part for whole in bindings.files[scan.source] for part in whole.by_rank()):
         try:
             bindings.sources.version(split)
             if side := checksums.side_file(split):
                 checksums.check(split, side, [(split.start, split.end)])
             with bindings.sources.open(split) as file:
-                for begins_file, data in chunks(file, split, size):
+                for chunk in cut(file, split, size):
                     cancellation.check()
-                    yield split, begins_file, data
+                    if odd and odd[-1] is split:
+                        break
+                    yield split, chunk
         except (OSError, pa.ArrowException) as error:
             if isinstance(error, FileNotFoundError) and scan.rules.ignores_missing:
                 continue
@@ -125,16 +161,26 @@ class Parsers:
 
     def read(self, scan: Scan, bindings: Bindings, cancellation: Cancellation) -> Generator[pa.RecordBatch]:
         """Chunks are read one after another, and are cut into lines and parsed side by side."""
+        odd: list[Split] = []
         with (
-            closing(_chunks(scan, self._chunk_bytes, bindings, cancellation)) as read,
+            closing(_chunks(scan, self._chunk_bytes, odd, bindings, cancellation)) as read,
             closing(self._map(partial(_parts, scan), read)) as cut,
             closing(self._map(partial(_batch, scan, bindings.sources), chain.from_iterable(cut))) as parsed,
         ):
             current, number = None, 0
             for file, table, by_spark in parsed:
                 cancellation.check()
-                bindings.work.update(rowsRead=table.num_rows, linesBySpark=by_spark)
                 if file is not current:
                     current, number = file, first_number(file)
+                if odd and odd[-1] is file:
+                    continue
+                if isinstance(table, OddFile):
+                    if scan.source not in bindings.readers:
+                        raise table
+                    odd.append(file)
+                    bindings.notes.add(f"{scan.label}: Spark's reader took some files, since {table}")
+                    yield from _by_spark(scan, file, number - first_number(file), bindings, cancellation)
+                    continue
+                bindings.work.update(rowsRead=table.num_rows, linesBySpark=by_spark)
                 yield from (_numbered(scan, table, number) if scan.numbered else table).to_batches()
                 number += table.num_rows

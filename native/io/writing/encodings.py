@@ -5,8 +5,9 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from stoker.native.io.writing.lines import LinesFile
 from stoker.native.io.writing.parquet import ParquetFile
-from stoker.rewrite.ir.formats import Parquet, Write
+from stoker.rewrite.ir.formats import Lines, Parquet, Write
 
 
 class OpenFile(Protocol):
@@ -29,4 +30,6 @@ def open_file(path: Path, write: Write, first: pa.Table, takes_all: bool) -> Ope
     match write.encoding:
         case Parquet() as encoding:
             return ParquetFile(path, encoding, write.schema, first, takes_all)
+        case Lines() as encoding:
+            return LinesFile(path, encoding)
     raise TypeError(f"no encoder for {write.encoding.title}")

@@ -43,7 +43,8 @@ case class CsvFacts(
     nullValue: String,
     trimsLeft: Boolean,
     trimsRight: Boolean,
-    prunes: Boolean)
+    prunes: Boolean,
+    multiLine: Boolean)
   extends Message
 
 case class TextFacts(corrupt: String, formats: Seq[Option[String]], zone: Seq[Seq[Long]], csv: Option[CsvFacts]) extends Message
@@ -71,6 +72,31 @@ case class TableFacts(
     delta: Option[DeltaFacts])
   extends Message
 
+case class CsvLineFacts(
+    separator: String,
+    quote: String,
+    escape: String,
+    comment: String,
+    quotesAll: Boolean,
+    escapesQuotes: Boolean,
+    trimsLeft: Boolean,
+    trimsRight: Boolean,
+    twoNulls: String,
+    twoEmpties: String)
+  extends Message
+
+case class LineFacts(
+    line: SparkExpression,
+    zone: String,
+    formats: Seq[String],
+    lineEnd: String,
+    header: String = "",
+    ignoresNulls: Boolean = false,
+    csv: Option[CsvLineFacts] = None,
+    options: Map[String, Option[String]] = Map.empty,
+    codec: Option[String] = None)
+  extends Message
+
 case class WriteFacts(
     format: String,
     bucketed: Boolean,
@@ -82,7 +108,8 @@ case class WriteFacts(
     overrides: Seq[String],
     fixedZone: Boolean,
     version: String,
-    deletesInput: Boolean)
+    deletesInput: Boolean,
+    lines: Option[LineFacts] = None)
   extends Message
 
 case class PlanNode(

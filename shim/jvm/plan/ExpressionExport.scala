@@ -36,8 +36,10 @@ class ExpressionExport(functions: UserFunctions, zones: Zones, spend: () => Unit
   /** An operator's fields. */
   def product(value: Product): ObjectNode = Json.obj(parameters(value).map(p => p._1 -> field(p._2)): _*)
 
+  def exported(e: Expression): SparkExpression = expression(e, 0)
+
   def field(value: Any): JsonNode = value match {
-    case e: Expression => Json(expression(e, 0))
+    case e: Expression => Json(exported(e))
     case Some(inner) => field(inner)
     case items: scala.collection.Seq[_] => Json(items.map(field))
     case _ => setting(value)

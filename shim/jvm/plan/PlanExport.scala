@@ -59,6 +59,7 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
       table = table.map(own => own.describe(numbers.getOrElseUpdate(own.identity, (tables += own).size - 1))),
       write = wanted.collect { case DataWritingCommandExec(command: InsertIntoHadoopFsRelationCommand, _) =>
         Writes.describe(command, plan, FileTable.among(tables.toList).flatMap(_.relation.location.rootPaths))
+          .copy(lines = WrittenLine.describe(command, plan, parts, zones))
       },
       rereadable = !staged && Readers.isRereadable(plan),
       columnar = !staged && plan.children.isEmpty && (plan.supportsColumnar || DriverTables.isScan(plan)),

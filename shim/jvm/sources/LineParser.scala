@@ -27,15 +27,18 @@ sealed abstract class LineParser(required: StructType) extends Serializable {
 
   protected def newParser(): Array[Byte] => Iterator[InternalRow]
 
+  /** What the worker puts after each line. */
+  protected def terminator: Char = '\n'
+
   protected def without(name: String, schema: StructType) = StructType(schema.filterNot(_.name == name))
 
-  /** The rows for lines that each end in a line feed. A last column has the number of the row's line. */
+  /** The rows for lines that each end in the terminator. A last column has the number of the row's line. */
   def blocks(lines: Array[Byte]): Seq[Array[Byte]] = {
     val parse = newParser()
     var start = 0
     val rows = Iterator.from(0).takeWhile(_ => start < lines.length).flatMap { number =>
       var end = start
-      while (lines(end) != '\n') end += 1
+      while (lines(end) != terminator) end += 1
       val line = java.util.Arrays.copyOfRange(lines, start, end)
       start = end + 1
       parse(line).map(new JoinedRow(_, InternalRow(number)))
@@ -78,11 +81,18 @@ private class CsvLines(csv: CSVOptions, all: StructType, required: StructType, f
       nullValue = csv.nullValue,
       trimsLeft = csv.ignoreLeadingWhiteSpaceInRead,
       trimsRight = csv.ignoreTrailingWhiteSpaceInRead,
-      prunes = csv.columnPruning)))
+      prunes = csv.columnPruning && !(csv.multiLine && readsWholeRecords),
+      multiLine = csv.multiLine)))
+
+  /** Spark 3.5.0 prunes columns with `multiLine` too. */
+  private def readsWholeRecords = csv.getClass.getMethods.exists(_.getName == "isColumnPruningEnabled")
+
+  override protected def terminator: Char = if (csv.multiLine) 0 else '\n'
 
   override protected def newParser(): Array[Byte] => Iterator[InternalRow] = {
     val corrupt = csv.columnNameOfCorruptRecord
-    val pushed = filters.filterNot(_.references.contains(corrupt))
+    // Spark's reader may take over a file of records after so many rows, and has no filters.
+    val pushed = filters.filterNot(filter => csv.multiLine || filter.references.contains(corrupt))
     val parser = new UnivocityParser(without(corrupt, all), without(corrupt, required), csv, pushed)
     parser.tokenizer.parseLine("0") // It starts to skip columns after its first line, and that can change a value.
     val safe = new FailureSafeParser[String](line => parser.parse(line).toList, csv.parseMode, required, corrupt)

@@ -149,6 +149,7 @@ class CsvFacts:
     trims_left: bool
     trims_right: bool
     prunes: bool
+    multi_line: bool
 
 
 @dataclass(frozen=True)
@@ -197,6 +198,40 @@ class TableFacts:
 
 
 @dataclass(frozen=True)
+class CsvLineFacts:
+    """`two_nulls` and `two_empties` are the lines that Spark writes for two such fields."""
+
+    separator: str
+    quote: str
+    escape: str
+    comment: str
+    quotes_all: bool
+    escapes_quotes: bool
+    trims_left: bool
+    trims_right: bool
+    two_nulls: str
+    two_empties: str
+
+
+@dataclass(frozen=True)
+class LineFacts:
+    """A write of CSV or JSON. `line` is Spark's own writer, as a function of the columns in the file.
+
+    `formats` are for dates and for the two kinds of timestamp. `codec` is a class, or the setting that names one.
+    """
+
+    line: SparkExpression
+    zone: str
+    formats: list[str]
+    line_end: str
+    header: str
+    ignores_nulls: bool
+    csv: CsvLineFacts | None
+    options: dict[str, str | None]
+    codec: str | None
+
+
+@dataclass(frozen=True)
 class WriteFacts:
     """`max_records` and `codec` are None where Spark will refuse them."""
 
@@ -211,6 +246,7 @@ class WriteFacts:
     fixed_zone: bool
     version: str
     deletes_input: bool
+    lines: LineFacts | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,41 @@
+"""One file of CSV or JSON. The engine has made its lines, each with its line end."""
+
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from stoker.rewrite.ir.formats import Lines
+
+_GZIP_FORMAT = 16 + zlib.MAX_WBITS
+
+
+class LinesFile:
+    """It is open only while it is written to, since a write may have more folders than a process has handles."""
+
+    def __init__(self, path: Path, encoding: Lines) -> None:
+        self._path, self.size = path, 0
+        self._packer = zlib.compressobj(wbits=_GZIP_FORMAT) if encoding.gzip else None
+        self._write(encoding.header.encode())
+
+    def _append(self, data: bytes | pa.Buffer) -> None:
+        with self._path.open("ab") as file:
+            self.size += file.write(data)
+
+    def _write(self, data: bytes | pa.Buffer) -> None:
+        self._append(self._packer.compress(data) if self._packer else data)
+
+    def accepts(self, table: pa.Table) -> bool:
+        return True
+
+    def add(self, table: pa.Table) -> None:
+        for lines in table.column(0).chunks:
+            _, offsets, data = lines.buffers()
+            start, end = np.frombuffer(offsets, np.int32)[[lines.offset, lines.offset + len(lines)]]
+            if start < end:
+                self._write(data[start:end])
+
+    def close(self) -> None:
+        if self._packer:
+            self._append(self._packer.flush())
