@@ -37,7 +37,7 @@ def of_leaf(leaf: p.Scan | p.Input, number: Expr) -> Expr:
     return Call("ShiftRight", (number, Literal(bits, INTEGER)), LONG)
 
 
-def _slice(place: Expr, rows: int, slices: int) -> Expr:
+def slice_of(place: Expr, rows: int, slices: int) -> Expr:
     """Spark begins slice `i` at the row `i * rows // slices`."""
     return _long("IntegralDivide", _long("Add", _long("Multiply", place, slices), slices - 1), rows)
 
@@ -60,9 +60,11 @@ def _cut(plan: p.Plan, merges: bool) -> tuple[p.Plan, Callable[[Expr], Expr] | N
             leaf = replace(plan, by_partition=True) if isinstance(plan, p.Scan) else plan
             return leaf, partial(of_leaf, leaf)
         case p.Range(start=start, step=step, rows=rows, slices=slices) if rows:
-            return plan, lambda id_: _slice(_long("IntegralDivide", _long("Subtract", id_, start), step), rows, slices)
+            return plan, lambda id_: slice_of(
+                _long("IntegralDivide", _long("Subtract", id_, start), step), rows, slices
+            )
         case p.Values(rows=values, slices=slices) if len(values) > 1:
-            return plan, lambda number: _slice(number, len(values), slices)
+            return plan, lambda number: slice_of(number, len(values), slices)
         case p.Union(numbered=False):
             return _union(plan, merges), lambda number: number
         case p.Filter() | p.Project() | p.Explode() | p.Expand():

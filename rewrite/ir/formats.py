@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import ClassVar
+from typing import Literal as OneOf
 
 from stoker.rewrite.ir.expressions import Expr, SortKey
 from stoker.rewrite.ir.nodes import Node
@@ -94,6 +95,21 @@ class JsonFiles(Lines):
 
 
 @dataclass(frozen=True, eq=False)
+class Spread(Node):
+    """Rows go to `count` of Spark's tasks, each of which gets one file in each folder.
+
+    They go by the number in a `column`, or in `even` shares. Tasks that are `filled` take turns, so that few rows
+    reach only the first. If they are `merged`, the last column has one of Spark's partitions, and neighbours among
+    those share a task. There are `sources` such partitions, or else as many as the scan `by_partition` has.
+    """
+
+    kind: OneOf["column", "even", "filled", "merged"]
+    count: int
+    column: int | None = None
+    sources: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Write(Node):
     """A write of files. They hold the `written` columns, or else all but the `partition_columns`, and `schema` is
     Spark's for those, in JSON. The planner appends what is `computed` to the plan's columns.
@@ -121,7 +137,13 @@ class Write(Node):
     group_bytes: int = 128 << 20
     statistics: tuple[tuple[int, ...], ...] | None = None
     folder: str | None = None
+    spread: Spread | None = None
 
     def written_among(self, columns: int) -> tuple[int, ...]:
         others = (index for index in range(columns) if index not in self.partition_columns)
         return tuple(others) if self.written is None else self.written
+
+    @property
+    def counts_files(self) -> bool:
+        """Whether the user has asked for a number of files."""
+        return self.together is not None or self.spread is not None

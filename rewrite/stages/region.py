@@ -10,7 +10,7 @@ from stoker.rewrite.ir.formats import Write
 from stoker.rewrite.ir.fragments import KeyRange, Sink, Split
 from stoker.rewrite.policy import Policy
 from stoker.rewrite.rules.reduce_by_semi_joins import without_single_uses
-from stoker.rewrite.stages import aggregates, clustered, folds, joins, packing, skipping, sorts, windows
+from stoker.rewrite.stages import aggregates, clustered, files, folds, joins, packing, skipping, sorts, windows
 from stoker.rewrite.stages.cluster import Cluster, Groups, Read, Result, Stage, Written
 from stoker.rewrite.stages.flows import Flow, Pipe, Stored, Table, each, flow_bytes, is_one_task
 from stoker.rewrite.stages.inexact import inexact_columns
@@ -149,23 +149,8 @@ class _Region:
         return self._finish(stage)
 
     def files(self, plan: p.Plan, write: Write) -> Result:
-        """Each task encodes its own rows. A lone local one deals its files to several of Spark's, which commit them."""
-        flow = self.flow(plan)
-        if write.together == ():
-            flow = [self.launcher.gather(flow)]
-        elif write.together is not None:
-            flow = [self.launcher.grouped(flow, [plan.columns[index] for index in write.together])]
-        if write.order:
-            flow = each(flow, lambda child: p.Sort(child, write.order))
-        # Tasks that only read a sort's ranges do not know that their rows are in order.
-        write = replace(write, in_order=bool(write.order) or p.is_ordered(plan))
-        written = write.written_among(len(plan.types))
-        if len(used := sorted({*written, *write.partition_columns})) < len(plan.types):
-            flow = each(flow, lambda child: p.projected(child, [child.columns[index] for index in used]))
-            keys = tuple(map(used.index, write.partition_columns))
-            write = replace(write, partition_columns=keys, written=tuple(map(used.index, written)))
-        committers = self.policy.cores if is_one_task(flow) and self.policy.local else 1
-        return self._finish(self.launcher.stage(flow, Sink(partitions=committers, write=write)))
+        stage = files.encoding(plan, self.flow(plan), write, self.tables, self.launcher)
+        return self._finish(stage, packed=not write.spread or stage.partitions == 1)
 
     def groups(self, plan: p.Plan, groups: Groups) -> Result:
         """Each task sorts whole groups, and deals them out in that order."""

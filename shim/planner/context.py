@@ -30,6 +30,7 @@ KEYS = [
     _PARTITIONS,
     _SORTED_GROUPS,
     "spark.io.encryption.enabled",
+    "spark.sql.adaptive.enabled",
     "spark.sql.ansi.enabled",
     "spark.sql.caseSensitive",
     "spark.sql.files.ignoreMissingFiles",

@@ -14,7 +14,6 @@ from stoker.planner.messages.calls import LayoutKey, ResultLayout
 from stoker.planner.messages.plans import SparkExpression
 from stoker.planner.spark_order import Key
 from stoker.planner.spark_plan import SparkNode, column_id
-from stoker.rewrite.ir.formats import Write
 from stoker.rewrite.ir.nodes import Unsupported
 
 _KINDS = {"HashPartitioning": "hash", "RangePartitioning": "range", "RoundRobinPartitioning": "even"}
@@ -49,12 +48,6 @@ class Layout:
         places = [root.ids.index(min(part)) for part in self.keys]
         keys = [LayoutKey(place, *(ways[index] if ways else ())) for index, place in enumerate(places)]
         return ResultLayout(self.kind, fields.num_partitions, fields.origin in ("", "REPARTITION_BY_NUM"), keys)
-
-    def of_files(self, root: SparkNode, write: Write) -> Write:
-        folders = {root.ids[place]: place for place in write.partition_columns}
-        if self.kind == "single" or (self.kind == "hash" and all(part & folders.keys() for part in self.keys)):
-            return replace(write, together=tuple(folders[min(part & folders.keys())] for part in self.keys))
-        raise Unsupported(f"{self.asks.name} lays out the files in a way that only Spark follows")
 
 
 def _asked(node: SparkNode) -> Layout | None:
@@ -110,7 +103,7 @@ def _above(layout: Layout, node: SparkNode, side: int) -> Layout | None:
     return Layout(layout.asks, "even") if node.fields.results and not all(keys) else replace(layout, keys=keys)
 
 
-def _runs_users_code(node: SparkNode) -> bool:
+def runs_users_code(node: SparkNode) -> bool:
     """Such code can ask for its task's partition, and is often what the partitions are meant to spread."""
     parts = (part for expr in _expressions(astuple(node.fields)) for part in expr.walk())
     return any(part.kind == "ScalaUDF" or "." in part.kind for part in parts)
@@ -168,7 +161,7 @@ class Layouts:
         node, unfinished = asked.asks, {asked.asks}
         while node.parent and node.parent.name in _ROW_BY_ROW:
             unfinished.add(node := node.parent)
-        is_read_natively = node.parent and _regroups(node.parent) and not any(map(_runs_users_code, kept))
+        is_read_natively = node.parent and _regroups(node.parent) and not any(map(runs_users_code, kept))
         if is_read_natively and not _is_seen_by_a_pick(asked, kept) and not row_order.feeds_fold(asked.asks):
             self.needless.add(asked.asks)
             self.unfinished |= unfinished

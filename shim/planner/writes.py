@@ -8,12 +8,11 @@ from typing import Any
 
 from stoker.planner import text_scans, text_writes
 from stoker.planner.context import Context
-from stoker.planner.expressions import Scope
+from stoker.planner.file_layouts import FileLayout
 from stoker.planner.messages.plans import WriteFacts
 from stoker.planner.scans import PARQUET
 from stoker.planner.spark_plan import SparkNode, column_id
 from stoker.planner.translation import Native
-from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import Column
 from stoker.rewrite.ir.formats import Encoding, Parquet, Write
 from stoker.rewrite.ir.nodes import Unsupported
@@ -126,8 +125,6 @@ def of_facts(fields: WriteFacts, root: SparkNode, context: Context) -> Write:
         raise Unsupported(f"a write in the format {fields.format.rpartition('.')[2]}")
     if fields.overrides:
         raise Unsupported(f"the option {fields.overrides[0]}")
-    if fields.bucketed:
-        raise Unsupported("a bucketed write")
     if fields.max_records is None or -1 in fields.partition_columns or not json.loads(fields.schema)["fields"]:
         raise Unsupported("a write that Spark does not accept")
     for type_ in root.types:
@@ -164,7 +161,8 @@ def translate(
     if not fields or files.name != "WriteFiles":
         raise Unsupported("a write that is not planned as one of files")
     (root,) = files.children
-    native, write = beneath(root, of_facts(fields, root, context), done, context, translate_node)
+    buckets = command if fields.bucketed else None
+    native, write = beneath(root, of_facts(fields, root, context), done, context, translate_node, buckets)
     return root, replace(native, nodes=(files, *native.nodes)), write
 
 
@@ -174,28 +172,35 @@ def beneath(
     done: Mapping[int, Native],
     context: Context,
     translate_node: Callable[[SparkNode, Mapping[int, Native], Context], Native],
+    buckets: SparkNode | None = None,
 ) -> tuple[Native, Write]:
-    """The plan for the rows of `root`, and the write with the sorts and the layout that it takes in from there."""
+    """The plan for the rows of `root`, and the write with the sorts and the layout that it takes in from there.
+
+    `buckets` is the command, if it writes a bucketed table.
+    """
+    layout = FileLayout(root, write, context)
+    if buckets:
+        layout.in_buckets(buckets)
     above, node = [], root
     columns = {id_: Column(index, type_) for index, (id_, type_) in enumerate(zip(root.ids, root.types, strict=True))}
-    shuffled = False
+    dealer = None
     while node.number not in done and (
         _is_layout(node) or (node.name == "Project" and node.fields.project_list is not None)
     ):
         if node.name == "Project":
             columns = {below: columns[id_] for below, id_ in _renamed(node).items() if id_ in columns}
-        elif not shuffled:
-            write = _laid_out(write, node, Scope(context.session, context.orders, columns))
-            shuffled = node.kind in _LAYOUTS
-        else:
+        elif not dealer:
+            layout.follow(node, columns)
+            dealer = node if node.kind in _LAYOUTS else None
+        elif dealer.name != "Coalesce" or node.fields.partitioning != "RoundRobinPartitioning":
             raise Unsupported("its input comes from Spark")
         above.append(node)
         (node,) = node.children
     if node.number not in done:
         raise Unsupported("its input comes from Spark")
 
-    if write.together is None and (layout := context.layouts.shown.get(root)):
-        write = layout.of_files(root, write)
+    if not layout.write.counts_files and (kept := context.layouts.shown.get(root)):
+        layout.follow_kept(kept)
 
     known: ChainMap[int, Native] = ChainMap({}, dict(done))
     for node in reversed(above):
@@ -205,29 +210,5 @@ def beneath(
             translate_node(node, known, context) if is_project else replace(below, nodes=(node, *below.nodes))
         )
     native = known[root.number]
-    if write.computed:
-        native = replace(native, plan=p.projected(native.plan, (*native.plan.columns, *write.computed)))
-    native = replace(native, plan=text_writes.in_sparks_order(native.plan, root, write, context))
-    return native, replace(write, computed=())
-
-
-def _laid_out(write: Write, node: SparkNode, scope: Scope) -> Write:
-    """Follows a sort within partitions, and a shuffle that asks for one file in each folder."""
-    fields = node.fields
-    try:
-        if node.name == "Sort":
-            keys = [scope.sort_key(key) for key in fields.sort_order]
-            if not all(isinstance(key.value, Column) for key in keys):
-                raise Unsupported("computed keys")
-            within = (
-                key for key in keys if isinstance(key.value, Column) and key.value.index not in write.partition_columns
-            )
-            return replace(write, order=(*write.order, *within))
-        if fields.num_partitions == 1 and not fields.keys:
-            return replace(write, together=())
-        places = [key.index if isinstance(key, Column) else -1 for key in map(scope.translate, fields.keys)]
-        if places and set(places) <= set(write.partition_columns):
-            return replace(write, together=tuple(places))
-    except Unsupported:
-        pass
-    raise Unsupported(f"{node.name} lays out the files in a way that only Spark follows")
+    plan, write = layout.finished(native.plan)
+    return replace(native, plan=text_writes.in_sparks_order(plan, root, write, context)), write

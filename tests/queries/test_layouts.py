@@ -108,7 +108,7 @@ def test_partitions_of_rows_that_spark_feeds(spark, name):
 def test_the_number_of_files_is_what_was_asked_for(spark, tmp_path, name, count):
     frame = joined(spark, LAYOUTS[name](rows(spark)))
     frame.write.parquet(str(tmp_path / "out"))
-    assert place(stoker.report(frame)) == ("native" if count == 1 else "mixed")
+    assert place(stoker.report(frame)) == "native"
     assert "BroadcastHashJoin" in stoker.report(frame).native_operators
     assert len(list((tmp_path / "out").glob("*.parquet"))) == count
     with configured(spark, STOCK):

@@ -148,10 +148,6 @@ def test_one_sorted_file(spark, written):
     assert rows == sorted(rows)
 
 
-def test_a_number_of_files_is_left_to_spark(spark, written):
-    assert len(files_in(written(lambda: spark.table("u").repartition(5), where="mixed"))) == 5
-
-
 @pytest.mark.parametrize("codec", ["none", "gzip", "zstd", "lz4_raw"])
 def test_encoding_options(spark, written, codec):
     if codec == "lz4_raw" and spark.version < "4":

@@ -18,8 +18,9 @@ from stoker.native.engine import Bindings, Limits
 from stoker.native.failures import Rerun
 from stoker.native.io import blocks
 from stoker.native.io.writing.encodings import OpenFile, open_file
-from stoker.native.io.writing.folders import Buffers, Key, by_folder
+from stoker.native.io.writing.folders import Buffers, Key, Turns, by_folder
 from stoker.native.io.writing.statistics import Statistics
+from stoker.rewrite.ir.expressions import Value
 from stoker.rewrite.ir.formats import Write
 from stoker.rewrite.ir.fragments import Outcome
 from stoker.rewrite.ir.types import LONG, STRING, Type
@@ -94,13 +95,13 @@ class _Encoders:
             file.footer_bytes += part.num_columns * _FOOTER_BYTES
             large = file.bytes >= _FILE_BYTES and not self._write.max_bytes
             large |= file.footer_bytes * self._lanes * len(self._open) >= self._memory
-            file.is_full = last or part.num_rows == room or (self._write.together is None and large)
+            file.is_full = last or part.num_rows == room or (large and not self._write.counts_files)
             file.job = self._pool.submit(self._encode, file, part, file.is_full)
             self._jobs.add(file.job)
 
     def _encode(self, file: _File, table: pa.Table, close: bool) -> float:
         began, write = time.perf_counter(), self._write
-        file.writer = file.writer or open_file(file.path, write, table, write.together is not None and not close)
+        file.writer = file.writer or open_file(file.path, write, table, write.counts_files and not close)
         file.writer.add(table)
         file.statistics.add(table)
         if close or (write.max_bytes and file.writer.size >= write.max_bytes):
@@ -126,7 +127,7 @@ class FileDealer:
         self._work, self._usage = bindings.work, bindings.usage
         self._data = write.written_among(len(types))
         self._key_types = [types[index] for index in write.partition_columns]
-        self._lanes = 1 if write.together is not None or write.in_order else limits.threads
+        self._lanes = 1 if write.counts_files or write.in_order else limits.threads
         self._partitions = partitions
         self._rows = self._bytes = 0
 
@@ -140,11 +141,19 @@ class FileDealer:
                         file.path = Path(shutil.move(file.path, Path(self._write.folder, uuid.uuid4().hex)))
             except OSError as error:
                 raise Rerun("the worker's folder could not be written") from error
-            by_file = len(encoded) == 1 and not self._write.in_order
-            for folder_number, (key, files) in enumerate(encoded.items()):
-                for number, file in enumerate(files):
-                    partition = (number if by_file else folder_number) % self._partitions
-                    yield from ((partition, block) for block in self._blocks(key, file))
+            for partition, key, file in self._committed(encoded):
+                yield from ((partition % self._partitions, block) for block in self._blocks(key, file))
+
+    def _committed(self, encoded: dict[Key, list[_File]]) -> Iterator[tuple[int, Key, _File]]:
+        """Each file with the task that is to commit it. The keys of rows that are spread end in that task."""
+        folders: dict[Key, list[tuple[Value, _File]]] = {}
+        for key, files in encoded.items():
+            task = key[-1] if self._write.spread else None
+            folders.setdefault(key[: len(self._key_types)], []).extend((task, file) for file in files)
+        by_file = len(folders) == 1 and not self._write.in_order
+        for folder_number, (key, owned) in enumerate(folders.items()):
+            for number, (task, file) in enumerate(owned):
+                yield task if isinstance(task, int) else number if by_file else folder_number, key, file
 
     def outcome(self, notes: Sequence[str]) -> Outcome:
         return Outcome(self._rows, self._bytes, notes=tuple(notes))
@@ -172,14 +181,20 @@ class FileDealer:
     def _by_folder(
         self, batches: Iterable[pa.RecordBatch], schema: pa.Schema, size: Callable[[], int]
     ) -> Iterator[tuple[Key, pa.RecordBatch]]:
-        columns = self._write.partition_columns
+        write, spread = self._write, self._write.spread
+        columns, turns = write.partition_columns, None
+        if spread and spread.column is not None:
+            columns += (spread.column,)
+        elif spread:
+            turns = Turns(spread)
+        types = [self._types[index] for index in columns]
         filled = (batch for batch in batches if batch.num_rows)
-        for batch in blocks.gathered(filled, size) if columns else filled:
+        for batch in blocks.gathered(filled, size) if columns or turns else filled:
             self._rows += batch.num_rows
             batch = blocks.conform(batch, arrow_schema(self._types, for_spark=True))
             rows = blocks.conform(batch.select(self._data), schema)
-            keys = batch.select(columns).columns
-            yield from by_folder(keys, self._key_types, rows, self._write.exact_keys) if keys else [((), rows)]
+            for key, own in by_folder(batch.select(columns).columns, types, rows, write.exact_keys):
+                yield from turns.deal(key, own) if turns else [(key, own)]
 
     def _blocks(self, key: Key, file: _File) -> Iterator[pa.Buffer]:
         size = file.path.stat().st_size

@@ -1,5 +1,6 @@
 """Sorts a task's rows into their folders, and holds them until each folder has a row group's worth."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -11,12 +12,15 @@ import pyarrow.compute as pc
 
 from stoker.native.arrow_types import to_values
 from stoker.rewrite.ir.expressions import Value
+from stoker.rewrite.ir.formats import Spread
 from stoker.rewrite.ir.types import STRING, Type
 
 Key = tuple[Value, ...]
 _DEFAULT_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 # What Arrow holds for each of a batch's buffers, beyond its data.
 _BUFFER_OVERHEAD = 256
+# About the least that Spark leaves in a partition of a shuffle, before its compression.
+_TURN_BYTES = 2 << 20
 
 
 def _folder_values(array: pa.Array, type_: Type, exact: bool) -> list[Value]:
@@ -31,6 +35,9 @@ def by_folder(
     keys: Sequence[pa.Array], types: Sequence[Type], rows: pa.RecordBatch, exact: bool
 ) -> Iterator[tuple[Key, pa.RecordBatch]]:
     """The rows for each value of the partition columns, in their order."""
+    if not keys:
+        yield (), rows
+        return
     numbers = np.zeros(rows.num_rows, np.int64)
     for array in keys:
         own = array.dictionary_encode("encode")
@@ -44,6 +51,28 @@ def by_folder(
     for number, (start, end) in enumerate(zip(ends - counts, ends, strict=True)):
         own = rows if len(counts) == 1 else pc.take(rows, order[start:end], boundscheck=False)
         yield tuple(column[number] for column in values), own
+
+
+class Turns:
+    """Deals each folder's rows to several tasks. A run of rows costs less than single ones, and does as well."""
+
+    def __init__(self, spread: Spread) -> None:
+        self._spread = spread
+        self._dealt: Counter[Key] = Counter()
+
+    def deal(self, key: Key, rows: pa.RecordBatch) -> Iterator[tuple[Key, pa.RecordBatch]]:
+        """The task is added to the key."""
+        count, before = self._spread.count, self._dealt[key]
+        if self._spread.kind == "filled":
+            step = max(1, rows.num_rows * _TURN_BYTES // max(1, rows.nbytes))
+            for part in (rows.slice(start, step) for start in range(0, rows.num_rows, step)):
+                yield (*key, self._dealt[key] // _TURN_BYTES % count), part
+                self._dealt[key] += part.nbytes
+            return
+        self._dealt[key] += rows.num_rows
+        share, more = divmod(rows.num_rows, count)
+        for turn in range(min(count, rows.num_rows)):
+            yield (*key, (before + turn) % count), rows.slice(turn * share + min(turn, more), share + (turn < more))
 
 
 @dataclass

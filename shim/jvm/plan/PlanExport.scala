@@ -87,6 +87,7 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
     "partitioning" -> partitioning.getClass.getSimpleName,
     "origin" -> shuffle.shuffleOrigin.toString,
     "numPartitions" -> partitioning.numPartitions,
+    "partitionId" -> Some(partitioning).collect { case hash: HashPartitioning => parts.field(hash.partitionIdExpression) },
     "keys" -> parts.field(Some(partitioning).collect { case hash: HashPartitioning => hash.expressions }.getOrElse(Nil)),
     "sortOrder" -> parts.field(Some(partitioning).collect { case range: RangePartitioning => range.ordering }.getOrElse(Nil)))
 
@@ -100,6 +101,9 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
     // Spark plans one aggregate as up to four operators. The first of them stands for the logical whole.
     case (_: BaseAggregateExec, Some(whole: Aggregate)) =>
       Json.obj("keys" -> parts.field(whole.groupingExpressions), "results" -> parts.field(whole.aggregateExpressions))
+    case (DataWritingCommandExec(command: InsertIntoHadoopFsRelationCommand, _), _) if command.bucketSpec.isDefined =>
+      val (number, order) = Writes.buckets(command)
+      Json.obj("partitionId" -> number.map(parts.field), "bucketOrder" -> parts.field(order))
     case (_: BaseAggregateExec | _: DataWritingCommandExec, _) => Json.obj()
     case (join: BaseJoinExec, _) =>
       val hints = link.collect { case whole: Join => Seq(whole.hint.leftHint, whole.hint.rightHint) }

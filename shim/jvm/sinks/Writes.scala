@@ -5,10 +5,10 @@ import scala.util.Try
 import org.apache.hadoop.fs.Path
 
 import org.apache.spark.sql.SaveMode
-import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSeq, FileSourceMetadataAttribute}
+import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.util.{CaseInsensitiveMap, DateTimeUtils}
 import org.apache.spark.sql.execution.SparkPlan
-import org.apache.spark.sql.execution.datasources.InsertIntoHadoopFsRelationCommand
+import org.apache.spark.sql.execution.datasources.{InsertIntoHadoopFsRelationCommand, V1WritesUtils}
 import org.apache.spark.sql.execution.datasources.parquet.ParquetOptions
 
 /** What the planner learns about a command that writes files. */
@@ -39,6 +39,13 @@ object Writes {
       deletesInput = command.mode == SaveMode.Overwrite && !command.dynamicPartitionOverwrite &&
         inputs.exists(input => holds(input, command.outputPath) || holds(command.outputPath, input)))
   }
+
+  /** What gives a row's bucket, unless Spark will refuse the write, and the order of each file. */
+  def buckets(command: InsertIntoHadoopFsRelationCommand): (Option[Expression], Seq[SortOrder]) = Try {
+    val data = command.outputColumns.filterNot(AttributeSet(command.partitionColumns).contains)
+    val number = V1WritesUtils.getWriterBucketSpec(command.bucketSpec, data, command.options).map(_.bucketIdExpression)
+    (number, V1WritesUtils.getBucketSortColumns(command.bucketSpec, data).map(SortOrder(_, Ascending)))
+  }.getOrElse((None, Nil))
 
   private def holds(folder: Path, path: Path): Boolean =
     Iterator.iterate(path)(_.getParent).takeWhile(_ != null).contains(folder)

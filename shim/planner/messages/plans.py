@@ -53,7 +53,8 @@ class Fields(msgspec.Struct, frozen=True, rename="camel"):
     """Those of an operator's fields that the planner reads. The bridge finds them by reflection, under Spark's names.
 
     It adds a scan's `filters` that need a subquery, a local table's `rows` if they are few, a join's `hints`, and a
-    shuffle's `partitioning`, `keys` and `origin`.
+    shuffle's `partitioning`, `keys` and `origin`. `partition_id` numbers a row's partition in a shuffle by hash, or its
+    bucket in a write, whose files have the `bucket_order`.
     A join's `small_sides` are those that adaptive execution may find small enough to broadcast.
     The top operator of an aggregate has the `keys` and `results` of the whole.
     """
@@ -101,6 +102,8 @@ class Fields(msgspec.Struct, frozen=True, rename="camel"):
     num_partitions: int = 0
     partitioning: str = ""
     origin: str = ""
+    partition_id: SparkExpression | None = None
+    bucket_order: list[SparkExpression] = []
     name: str = ""
 
 
