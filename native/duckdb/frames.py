@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from stoker.native.duckdb import sql
-from stoker.rewrite.ir.expressions import Frame, Literal, SortKey
+from stoker.rewrite.ir.expressions import AggregateCall, Frame, Literal, SortKey, WindowCall
 from stoker.rewrite.ir.nodes import Unsupported
 from stoker.rewrite.ir.types import Type
 
@@ -35,6 +36,23 @@ def _sign(offset: Literal) -> int:
     if offset.value in (0, "0.0", "-0.0"):
         return 0
     return -1 if str(offset.value).startswith("-") else 1
+
+
+def safe_frame(call: WindowCall, order: Sequence[SortKey]) -> tuple[Frame, Sequence[SortKey]]:
+    """A range from the start up to an offset before the row is turned around, with its order.
+
+    DuckDB 2.0 begins its search for that frame's end at a hint that it has not set, and is then wrong now and again.
+    """
+    frame = call.frame
+    if frame.rows or frame.lower or not frame.upper or _sign(frame.upper) >= 0:
+        return frame, order
+    function = call.function.function if isinstance(call.function, AggregateCall) else call.function
+    if function.properties.follows_row_order:
+        raise Unsupported(f"{function.name} over a range from the start up to an offset before the row")
+    before = frame.upper.value
+    after = Literal(-before if isinstance(before, int) else str(before).removeprefix("-"), frame.upper.type)
+    backwards = [replace(key, descending=not key.descending, nulls_first=not key.nulls_first) for key in order]
+    return Frame(False, after, None), backwards
 
 
 def frame_sql(frame: Frame, order: Sequence[SortKey]) -> str:

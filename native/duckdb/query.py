@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from stoker.native.duckdb import sql, tallies
 from stoker.native.duckdb.columns import column_names, lower_keys, select_list
 from stoker.native.duckdb.expressions import lower, lower_aggregate, lower_condition, lower_order, lower_window_function
-from stoker.native.duckdb.frames import frame_sql
+from stoker.native.duckdb.frames import frame_sql, safe_frame
 from stoker.native.duckdb.joins import join_sql
 from stoker.native.duckdb.skipped_operands import skippable
 from stoker.rewrite.ir import plans as p
@@ -130,9 +130,9 @@ def _window(plan: p.Window, source: str, names: list[str]) -> str:
     partition = "PARTITION BY " + ", ".join(lower_keys(plan.partition, names)) if plan.partition else ""
     columns = list(names)
     for call in plan.calls:
-        order = peers if call.follows_peers else [*peers, *plan.ties]
+        frame, order = safe_frame(call, peers if call.follows_peers else [*peers, *plan.ties])
         ordering = "ORDER BY " + lower_order(order, names) if order else ""
-        window = f" OVER ({partition} {ordering} {frame_sql(call.frame, order)})"
+        window = f" OVER ({partition} {ordering} {frame_sql(frame, order)})"
         if isinstance(call.function, AggregateCall):
             columns.append(lower_aggregate(call.function, names, window))
         else:

@@ -4,9 +4,9 @@ from itertools import cycle, islice
 import pyarrow.parquet as pq
 import pytest
 
-from tests.functions.harness import Approximate, Group, check, each_group
+from tests.functions.harness import Approximate, Group, check, each_group, file_of, run, whole_file
 from tests.functions.nested_values import grouped, over
-from tests.oracle import DISTRIBUTED, compare
+from tests.oracle import DISTRIBUTED, STOCK, answer, compare, region_of
 
 IN_ORDER = "PARTITION BY g ORDER BY o"
 DIRECTIONS = ["", "DESC", "NULLS LAST", "DESC NULLS FIRST"]
@@ -119,6 +119,7 @@ def test_sorts_by_nested_values(spark, order, variant):
         "sum(o) OVER (ORDER BY p RANGE INTERVAL 1 MONTH PRECEDING)",
         "percentile(j, 0.9) OVER (PARTITION BY g ORDER BY o)",
         "collect_set(b) OVER (PARTITION BY b)",
+        "last(s) OVER (ORDER BY o RANGE BETWEEN UNBOUNDED PRECEDING AND 3 PRECEDING)",
     ],
 )
 def test_stays_on_spark(spark, call):
@@ -128,3 +129,16 @@ def test_stays_on_spark(spark, call):
 def test_range_of_floats_is_left_to_spark_3(spark):
     query = "SELECT o, sum(o) OVER (ORDER BY d DESC RANGE BETWEEN UNBOUNDED PRECEDING AND 0.6 PRECEDING) FROM grouped"
     compare(spark, query, "mixed" if spark.version < "4" else "native")
+
+
+@pytest.mark.long
+def test_range_up_to_an_offset_is_right_in_every_run(spark):
+    """DuckDB's own frame of this kind is wrong in about one run of a hundred."""
+    if spark.version < "4":
+        pytest.skip("left to Spark 3")
+    query = "SELECT o, sum(o) OVER (ORDER BY d DESC RANGE BETWEEN UNBOUNDED PRECEDING AND 0.6 PRECEDING) FROM grouped"
+    wanted = sorted(map(tuple, answer(spark, query, STOCK).rows))
+    plan = region_of(spark.sql(query))
+    for _ in range(500):
+        got = run(plan, whole_file(file_of(grouped)))
+        assert sorted(zip(*got.to_pydict().values(), strict=True)) == wanted
