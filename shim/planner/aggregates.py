@@ -174,7 +174,8 @@ class Grouping:
         if not (lacking := {each.fingerprint: each for each in found if each.fingerprint not in computed}):
             return plain, computed
 
-        cut = partitions.partitioned(source, merges=picks)
+        cut = None if picks or of_window else folds.by_ranges(source, found, self.scope)
+        cut = cut or partitions.partitioned(source, merges=picks)
         cut = cut._replace(keys=positions.distinct(cut.keys, self.keys))
         plain, computed = self._natively(cut.plan, cut.keys, [each for each in found if each.fingerprint in computed])
         plan = folds.with_folds(plain, cut, list(lacking.values()), self.scope, of_window, self.threshold)

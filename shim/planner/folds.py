@@ -19,13 +19,14 @@ from stoker.rewrite.analysis.estimates import distinct_values, estimate, width
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import AggregateCall, Call, Column, Expr, Lambda, Literal, Variable, struct_of
 from stoker.rewrite.ir.nodes import Unsupported
-from stoker.rewrite.ir.types import BINARY, Type
+from stoker.rewrite.ir.types import BINARY, INTEGER, LONG, Type
 from stoker.rewrite.policy import MIB
 
 # The engine holds a list whole, and one thread folds it.
 _MOST_LIST_BYTES = 256 * MIB
 # So many keep all threads busy, and one step then costs less than two.
 _MANY_GROUPS = 10_000
+_RANGE_BITS = Literal(20, INTEGER)
 
 
 def needs_sparks_partitions(node: SparkNode) -> bool:
@@ -152,6 +153,15 @@ def _folded(plain: p.Aggregate, rows: partitions.Partitioned, folds: list[_Fold]
     if splits and _known_groups(plain) < _MANY_GROUPS:
         return _by_partition(plain, folds, rows.partition, place)
     return _by_group(plain, folds, rows.partition, place, "complete" if of_window else "whole")
+
+
+def by_ranges(plan: p.Plan, sources: Sequence[SparkExpression], scope: Scope) -> partitions.Partitioned | None:
+    """A deletion vector needs neither Spark's partitions nor its order. Ranges of its values keep the lists short."""
+    match sources:
+        case [SparkExpression(children=[function])] if function.kind == row_order.DELETION_VECTOR:
+            place = Call("Coalesce", (scope.translate(function.children[0]), partitions.ONLY), LONG)
+            return partitions.Partitioned(plan, (), Call("ShiftRight", (place, _RANGE_BITS), LONG))
+    return None
 
 
 def with_folds(

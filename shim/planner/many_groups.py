@@ -37,7 +37,7 @@ def threshold(step: Translation, rows: SparkNode, found: Sequence[SparkExpressio
 def follows_merges(name: str) -> bool:
     if name in AGGREGATES:
         return properties(name).follows_row_order or name == "Mode"
-    return name not in _ANY_ORDER
+    return name not in (*_ANY_ORDER, row_order.DELETION_VECTOR)
 
 
 def _any(test: Expr) -> AggregateCall:

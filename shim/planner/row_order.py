@@ -10,6 +10,8 @@ from stoker.rewrite.ir.functions import LISTED, properties
 
 LIMITS = frozenset({"CollectLimit", "GlobalLimit", "LocalLimit"})
 SORTS = ("Sort", "TakeOrderedAndProject")
+# Delta's aggregate of the places of rows into a deletion vector. It is a set, so no order has an effect.
+DELETION_VECTOR = "BitmapAggregator"
 STOPS_EARLY = "Spark stops reading once the limit is reached"
 _IGNORE_ELEMENT_ORDER = [name for name, own in LISTED if own.ignores_element_order]
 _KEEP_SOME_ROWS = LIMITS | {"TakeOrderedAndProject", "CollectTail"}
@@ -93,7 +95,7 @@ def feeds_fold(node: SparkNode) -> bool:
     while above and above.fields.results is None:
         above = above.parent
     calls = find(above.fields.results if above else [], "AggregateExpression")
-    return any(call.children[0].kind not in (*AGGREGATES, "Average", "PivotFirst") for call in calls)
+    return any(call.children[0].kind not in (*AGGREGATES, "Average", "PivotFirst", DELETION_VECTOR) for call in calls)
 
 
 def is_shuffled(node: SparkNode) -> bool:

@@ -133,3 +133,25 @@ def test_delta_with_vectors_a_change_feed_and_row_tracking(spark):
     twins.natively(UPSERT, {"spark.databricks.delta.schema.autoMerge.enabled": "true"})
     twins.natively("MERGE INTO {} t USING changes s ON t.k = s.k div 60 WHEN MATCHED THEN DELETE")
     twins.natively(UPDATE)
+
+
+@pytest.mark.long
+def test_seeded_numbers_in_a_clause_meet_sparks_rows(spark):
+    twins = Twins(spark, "delta")
+    twins.run(f"{MERGE} WHEN MATCHED THEN UPDATE SET v = bigint(rand(7) * 1000)")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("using", ["delta", "iceberg"])
+def test_in_each_batch_of_a_stream(spark, tmp_path, using):
+    twins, reports = Twins(spark, using), []
+
+    def upsert(batch, _):
+        batch.createOrReplaceTempView("changes")
+        twins.spark = batch.sparkSession
+        reports.append(twins.natively(UPSERT))
+
+    rows = spark.readStream.schema(spark.table("changes").schema).parquet(f"{tmp_path}/changes")
+    writer = rows.writeStream.foreachBatch(upsert).option("checkpointLocation", f"{tmp_path}/progress")
+    writer.trigger(availableNow=True).start().awaitTermination()
+    assert len(reports) == 1

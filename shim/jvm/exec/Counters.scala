@@ -7,6 +7,7 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression}
 import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.datasources.v2.MergeRowsExec
+import org.apache.spark.sql.execution.metric.SQLMetric
 
 /**
  * Hands the counts of one run to those who would have counted on Spark. They come with the tasks' results, of which
@@ -15,36 +16,46 @@ import org.apache.spark.sql.execution.datasources.v2.MergeRowsExec
 class Counters(native: StokerExec) {
   private val expressions: Map[Int, Expression] = native.region.counters
   private val merge = native.children.collectFirst { case stand: StokerMergeExec => stand }
-  private val before = expressions.values.toList.filter(DeltaCounters.isCounter).map(DeltaCounters.metricOf).map(own => own -> own.value)
+  private val metrics = expressions.collect { case (number, e) if DeltaCounters.isCounter(e) => number -> DeltaCounters.metricOf(e) }
   private var counts = Seq.empty[Metric]
+  private var added = List.empty[(SQLMetric, Long)]
 
   /** Keeps the counts among a run's metrics, and returns the others. */
-  def keep(metrics: Seq[Metric]): Seq[Metric] = {
-    val (own, others) = metrics.partition(_.key.startsWith("["))
+  def keep(all: Seq[Metric]): Seq[Metric] = {
+    val (own, others) = all.partition(_.key.startsWith("["))
     counts = own
     others
   }
 
-  /** Spark's own operators may have counted too, to verify the region. */
+  /** For a run of Spark's own operators whose rows are not used. */
+  def uncounted[T](body: => T): T = {
+    val before = metrics.values.toList.map(metric => metric -> metric.value)
+    try body
+    finally before.foreach { case (metric, value) => metric.set(value) }
+  }
+
   def deliver(): Unit = {
-    reset()
     val operator = merge.map(_.replace(native.region.original))
     counts.foreach { count =>
       val key = Json.read(count.key)
       val name = key.get(0).asText
-      if (!name.forall(_.isDigit)) operator.get.metrics(name).add(count.value)
-      else if (DeltaCounters.isCounter(expressions(name.toInt))) DeltaCounters.metricOf(expressions(name.toInt)).add(count.value)
+      if (!name.forall(_.isDigit)) add(operator.get.metrics(name), count.value)
+      else if (metrics.contains(name.toInt)) add(metrics(name.toInt), count.value)
       else DeltaCounters.record(expressions(name.toInt), key.get(1).textValue, key.get(2).booleanValue)
     }
   }
 
-  /** The plan will count all its rows anew. */
-  def leaveTo(rerun: SparkPlan): Unit = {
-    reset()
-    merge.foreach(_.shown.set(Seq(rerun)))
+  private def add(metric: SQLMetric, rows: Long): Unit = {
+    metric.add(rows)
+    added ::= metric -> rows
   }
 
-  private def reset(): Unit = before.foreach { case (metric, value) => metric.set(value) }
+  /** The plan will count all its rows anew. To record a file twice has no effect. */
+  def leaveTo(rerun: SparkPlan): Unit = {
+    added.foreach { case (metric, rows) => metric.set(metric.value - rows) }
+    added = Nil
+    merge.foreach(_.shown.set(Seq(rerun)))
+  }
 }
 
 object Counters {

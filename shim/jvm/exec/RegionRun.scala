@@ -47,7 +47,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
     try {
       val driver = Driver.active.getOrElse(throw new NativeFailure("Spark is stopping"))
       val rows = try drive(driver) finally native.metrics("nativeTime").add((System.nanoTime - began) / 1000000)
-      if (region.description.verify.isDefined) verify(rows, driver)
+      if (region.description.verify.isDefined) counters.uncounted(verify(rows, driver))
       counters.deliver()
       Right(rows)
     } catch {
