@@ -42,6 +42,7 @@ _OPERATORS = {
         "relation output requiredSchema partitionFilters optionalBucketSet optionalNumCoalescedBuckets dataFilters"
         " tableIdentifier disableBucketedScan markedForSingleTaskExecution"
     ),
+    "BatchScanExec": "output scan runtimeFilters ordering table spjParams keyGroupedPartitioning",
     "LocalTableScanExec": "output rows useSingleTask",
     "RangeExec": "range",
     "RDDScanExec": "output rdd name outputPartitioning outputOrdering stream",

@@ -37,7 +37,9 @@ def is_native(native: Native, context: Context) -> bool:
         return False
     if any(node.name == SEQUENCE for node in native.nodes):
         return False
-    if any(node.data.chance or (node.data.table and node.data.table.constants) for node in native.nodes):
+    if any(node.data.chance for node in native.nodes):
+        return False
+    if any(table.constants or table.iceberg for node in native.nodes if (table := node.data.table)):
         return False
     makes_rows = any(type_.is_nested or type_.is_foreign for type_ in native.plan.types)
     return bool(scan.text) or not makes_rows or not context.settings[settings.MIN_INPUT_BYTES]

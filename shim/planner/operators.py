@@ -9,6 +9,7 @@ from stoker.planner import (
     aggregates,
     counters,
     generators,
+    iceberg_scans,
     merge_rows,
     row_ids,
     row_order,
@@ -185,6 +186,7 @@ TRANSLATORS: dict[str, Callable[[Translation], p.Plan]] = {
     f"org.apache.spark.sql.execution.{name}Exec": translator
     for name, translator in {
         "FileSourceScan": _scan,
+        "datasources.v2.BatchScan": iceberg_scans.batch_scan,
         "LocalTableScan": scans.local_table,
         "Range": scans.number_range,
         "OneRowRelation": _one_row,

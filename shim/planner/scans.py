@@ -60,7 +60,7 @@ def _check(table: TableFacts, context: Context) -> None:
         raise Unsupported("spark.sql.parquet.int96TimestampConversion is set")
 
 
-def _with_estimates(scan: p.Scan, table: TableFacts, sources: Sources) -> p.Scan:
+def with_estimates(scan: p.Scan, table: TableFacts, sources: Sources) -> p.Scan:
     """From the footer of the largest file, which the run will need anyway."""
     if table.largest:
         path, length = table.largest.path, table.largest.size
@@ -103,7 +103,7 @@ def file_scan(step: Translation) -> p.Plan:
         for kind in ("datetime", "int96")
     )
     rules = p.ReadRules(context.flag("spark.sql.caseSensitive"), context.session.spark >= (4, 0), dates, int96)
-    return _with_estimates(p.Scan(table.number, columns, rules, label, bytes=size), table, context.sources)
+    return with_estimates(p.Scan(table.number, columns, rules, label, bytes=size), table, context.sources)
 
 
 def local_table(step: Translation) -> p.Plan:

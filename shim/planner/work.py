@@ -48,7 +48,9 @@ def _may_make_rows(node: SparkNode) -> bool:
 
 
 def _stored_rows(table: TableFacts | None, sources: Sources) -> int:
-    """Going by the largest file."""
+    """Going by the largest file, unless the table tells."""
+    if table and table.iceberg:
+        return table.iceberg.rows
     if table and table.format == PARQUET and (file := table.largest):
         with suppress(Rerun, OSError, pa.ArrowException):
             footer = read_footer(Split(file.path, file.size, 0, file.size, table=table.number), sources)

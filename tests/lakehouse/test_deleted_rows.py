@@ -9,7 +9,7 @@ KINDS = {
     "plain": ("delta PARTITIONED BY (b)", "native"),
     "vectors": ("delta TBLPROPERTIES ('delta.enableDeletionVectors' = 'true')", "mixed"),
     "mapped": ("delta TBLPROPERTIES ('delta.columnMapping.mode' = 'name')", "mixed"),
-    "ice.db.rows": (f"iceberg TBLPROPERTIES ('format-version' = '2', {MERGE_ON_READ})", "mixed"),
+    "ice.db.rows": (f"iceberg TBLPROPERTIES ('format-version' = '2', {MERGE_ON_READ})", "native"),
 }
 
 

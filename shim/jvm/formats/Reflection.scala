@@ -1,7 +1,9 @@
 package org.apache.spark.sql.execution.stoker
 
-import java.lang.reflect.InvocationTargetException
+import java.lang.reflect.{InvocationTargetException, Method}
+import java.util.concurrent.ConcurrentHashMap
 
+import org.apache.commons.lang3.ClassUtils
 import org.apache.commons.lang3.reflect.{FieldUtils, MethodUtils}
 
 /** Reaches the libraries of table formats, which the bridge is not compiled against. Private members count too. */
@@ -14,12 +16,37 @@ object Reflection {
     def call[T](name: String, arguments: Any*): T =
       unwrapped(MethodUtils.invokeMethod(owner, true, name, arguments.map(_.asInstanceOf[AnyRef]): _*))
 
+    /** A method without arguments, which is looked up once. */
+    def get[T](name: String): T = unwrapped(getters.get(owner.getClass).computeIfAbsent(name, getter(owner.getClass, _)).invoke(owner))
+
+    /** The items of the Java collection that such a method gives. */
+    def all(name: String): Seq[AnyRef] = get[java.util.Collection[AnyRef]](name).toArray.toVector
+
     /** A class from the loader of this object's library. */
     def sibling(name: String): Class[_] = Class.forName(name, true, owner.getClass.getClassLoader)
   }
 
   def callStatic[T](owner: Class[_], name: String, arguments: Any*): T =
     unwrapped(MethodUtils.invokeStaticMethod(owner, name, arguments.map(_.asInstanceOf[AnyRef]): _*))
+
+  def construct[T](owner: Class[_], arguments: Any*): T = {
+    val values = arguments.map(_.asInstanceOf[AnyRef])
+    val fitting = owner.getDeclaredConstructors.find(own => ClassUtils.isAssignable(ClassUtils.toClass(values: _*), own.getParameterTypes, true))
+    val constructor = fitting.getOrElse(throw new NoSuchMethodException(owner.getName))
+    constructor.setAccessible(true)
+    unwrapped(constructor.newInstance(values: _*).asInstanceOf[AnyRef])
+  }
+
+  private val getters = new ClassValue[ConcurrentHashMap[String, Method]] {
+    override def computeValue(owner: Class[_]): ConcurrentHashMap[String, Method] = new ConcurrentHashMap
+  }
+
+  private def getter(owner: Class[_], name: String): Method = {
+    val declared = Iterator.iterate[Class[_]](owner)(_.getSuperclass).takeWhile(_ != null).flatMap(_.getDeclaredMethods.iterator)
+    val method = declared.find(own => own.getName == name && own.getParameterCount == 0).getOrElse(owner.getMethod(name))
+    method.setAccessible(true)
+    method
+  }
 
   private def unwrapped[T](call: => AnyRef): T =
     try call.asInstanceOf[T]

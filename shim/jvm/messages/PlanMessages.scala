@@ -51,6 +51,8 @@ case class TextFacts(corrupt: String, formats: Seq[Option[String]], zone: Seq[Se
 
 case class DeltaFacts(columnMapping: String, readerFeatures: Seq[String]) extends Message
 
+case class IcebergFacts(constants: Seq[Int], hasDeletes: Boolean, rows: Long) extends Message
+
 case class TableFacts(
     number: Int,
     format: String,
@@ -69,7 +71,8 @@ case class TableFacts(
     bucketed: Boolean,
     parquetSettings: Map[String, String],
     text: Option[TextFacts],
-    delta: Option[DeltaFacts])
+    delta: Option[DeltaFacts],
+    iceberg: Option[IcebergFacts] = None)
   extends Message
 
 case class CsvLineFacts(

@@ -4,7 +4,7 @@ import scala.collection.mutable
 
 import com.fasterxml.jackson.databind.JsonNode
 
-import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression, ScalarSubquery}
+import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression, Literal, ScalarSubquery}
 import org.apache.spark.sql.catalyst.plans.logical.{Aggregate, Join, LogicalPlan}
 import org.apache.spark.sql.catalyst.plans.physical.{HashPartitioning, Partitioning, RangePartitioning}
 import org.apache.spark.sql.execution.{FileSourceScanExec, LocalTableScanExec, ProjectExec, RangeExec, SparkPlan}
@@ -12,6 +12,7 @@ import org.apache.spark.sql.execution.adaptive.{BroadcastQueryStageExec, Logical
 import org.apache.spark.sql.execution.aggregate.BaseAggregateExec
 import org.apache.spark.sql.execution.command.DataWritingCommandExec
 import org.apache.spark.sql.execution.datasources.InsertIntoHadoopFsRelationCommand
+import org.apache.spark.sql.execution.datasources.v2.BatchScanExec
 import org.apache.spark.sql.execution.exchange.{ShuffleExchangeExec, ShuffleExchangeLike}
 import org.apache.spark.sql.execution.joins.BaseJoinExec
 
@@ -41,7 +42,8 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
     val wanted = Some(plan).filter(_ => !staged && operators(plan.getClass.getName))
     val stored = Some(plan).filterNot(_ => staged).flatMap(Caches.statistics)
     val statistics = stored.orElse(plan.logicalLink.filter(_ => staged || plan.children.isEmpty).map(_.stats))
-    val table = wanted.flatMap(NativeTable.of)
+    val found = wanted.flatMap(NativeTable.of)
+    val table = found.flatMap(_.toOption)
     val node = PlanNode(
       kind = if (staged) "stage" else plan.getClass.getName,
       name = Reports.nameOf(plan),
@@ -54,6 +56,9 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
       setFields = wanted.toList.flatMap(ExpressionExport.setFields),
       fields = plan match {
         case stage: ShuffleQueryStageExec => shuffleFields(stage.outputPartitioning, stage.shuffle)
+        // Its filters are applied as its files are listed.
+        case scan: BatchScanExec =>
+          Json.obj("filters" -> parts.field(scan.runtimeFilters.map(_ => Literal.TrueLiteral)), "objection" -> found.flatMap(_.left.toOption))
         case _ => wanted.fold[JsonNode](Json.obj())(fieldsOf(_, link))
       },
       table = table.map(own => own.describe(numbers.getOrElseUpdate(own.identity, (tables += own).size - 1))),

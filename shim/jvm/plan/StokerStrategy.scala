@@ -27,7 +27,7 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
       val stock = planStock(root)
       val chosen = driver.givenUp.fold(offloaded(stock, caching, driver))(Reports.explainAll(stock, _))
       if (driver.spark.isEventLogEnabled) EventLogs.post(driver.spark, "stayed", Reports.reasonsIn(chosen))
-      Seq(chosen)
+      Seq(if (root.exists(_.isInstanceOf[LogicalQueryStage])) DynamicPruning.givenBack(chosen) else chosen)
     case _ => Nil
   }
 
@@ -96,6 +96,7 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
       def kept = if (children.isEmpty) plan else PythonOperators.overGroups(plan.withNewChildren(children.map(rebuilt)))
       regions.get(node).fold(if (writes) above(plan, StokerWriteExec(kept)) else kept) { region =>
         val tables = region.tables.map(exported.scans)
+        region.tables.map(exported.plans).foreach(DynamicPruning.take)
         val calls = region.calls.map(order => order.key -> SparkCall.bind(order, exported.expression)).toMap
         val counters = region.counters.map(number => number -> exported.expression(number)).toMap
         val details = new Region(region, session, plan, region.inputs.map(exported.plans), tables, scans, calls, counters)

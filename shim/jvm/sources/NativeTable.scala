@@ -3,6 +3,7 @@ package org.apache.spark.sql.execution.stoker
 import scala.collection.mutable
 
 import org.apache.spark.sql.execution.{FileSourceScanExec, SparkPlan}
+import org.apache.spark.sql.execution.datasources.v2.BatchScanExec
 import org.apache.spark.util.SerializableConfiguration
 
 /** A scan of files that the engine may read itself. Each kind of table has an adapter. */
@@ -30,8 +31,10 @@ object NativeTable {
   /** Scans with equal options share one Hadoop configuration, which is large. */
   type Configurations = mutable.Map[Map[String, String], SerializableConfiguration]
 
-  def of(plan: SparkPlan): Option[NativeTable] = plan match {
-    case scan: FileSourceScanExec => Some(new FileTable(scan))
+  /** For a scan of files: its table, or why only Spark's reader can read it. */
+  def of(plan: SparkPlan): Option[Either[String, NativeTable]] = plan match {
+    case scan: BatchScanExec if IcebergTable.isScan(scan) => Some(IcebergTable.of(scan))
+    case scan: FileSourceScanExec => Some(Right(new FileTable(scan)))
     case _ => None
   }
 

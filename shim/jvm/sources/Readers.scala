@@ -97,7 +97,7 @@ object Readers {
   }
 
   /** As `stoker.planner.runs` spells it: a scan may have pruned a struct's fields. */
-  private def shape(dataType: DataType): String = dataType match {
+  def shape(dataType: DataType): String = dataType match {
     case t: StructType => t.map(field => s"${field.name}(${shape(field.dataType)})").mkString
     case t: ArrayType => shape(t.elementType)
     case t: MapType => shape(t.keyType) + shape(t.valueType)

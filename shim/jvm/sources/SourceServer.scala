@@ -18,7 +18,14 @@ import org.apache.spark.sql.execution.stoker.Failures.Survivable
 import org.apache.spark.util.{SerializableConfiguration, ThreadUtils}
 
 /** What a table's reader may need of Spark: the settings of its file system, the parser of its lines, and its deleted rows. */
-case class Source(hadoop: Option[SerializableConfiguration], lines: Option[LineParser], deletions: Option[Deletions] = None)
+case class Source(hadoop: Option[SerializableConfiguration], lines: Option[LineParser], deletions: Option[Deletions] = None, files: Option[FileAccess] = None)
+
+/** A table format's own way to its files, in place of Hadoop's. Several threads may use it at once. */
+trait FileAccess extends Serializable {
+  def size(path: String): Long
+
+  def read(path: String, offset: Long, length: Int): Array[Byte]
+}
 
 /** What a region may need of Spark: a source for each table, and the expressions that Spark's code evaluates. */
 case class Served(tables: Vector[Source], calls: SparkCalls) {
@@ -129,6 +136,10 @@ class SourceServer(unpack: => Served, readers: TaskReaders = TaskReaders(Map.emp
         reader.open(Json.parse[SplitOrder](new String(body, UTF_8)))
         Nil
       case "next" => splits(request.table).next()
+      case "status" if served.tables(request.table).files.isDefined =>
+        Seq(Json.write(FileVersion(served.tables(request.table).files.get.size(request.path), 0, None)).getBytes(UTF_8))
+      case "read" if served.tables(request.table).files.isDefined =>
+        Seq(served.tables(request.table).files.get.read(request.path, request.offset, request.length))
       case "status" =>
         val file = status(request.table, request.path)
         val tag = Some(file).collect { case tagged: EtagSource => tagged.getEtag }

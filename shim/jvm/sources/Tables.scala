@@ -43,7 +43,7 @@ object Tables {
   def isRemote(scan: FileSourceScanExec): Boolean = !scan.relation.location.rootPaths.forall(isLocal)
 
   /** An absolute path on this machine, or else a URI. */
-  private def located(path: Path) = if (isLocal(path)) path.toUri.getPath else path.toUri.toString
+  def located(path: Path) = if (isLocal(path)) path.toUri.getPath else path.toUri.toString
 
   def source(scan: FileSourceScanExec, shared: NativeTable.Configurations): Source = {
     val options = scan.relation.options.toList.filterNot(_._1.equalsIgnoreCase("path")).toMap

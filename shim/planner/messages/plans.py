@@ -55,12 +55,14 @@ class Fields(msgspec.Struct, frozen=True, rename="camel"):
     It adds a scan's `filters` that need a subquery, a local table's `rows` if they are few, a join's `hints`, and a
     shuffle's `partitioning`, `keys` and `origin`. `partition_id` numbers a row's partition in a shuffle by hash, or its
     bucket in a write, whose files have the `bucket_order`.
+    A scan of a table format may have an `objection` to native reading.
     A join's `small_sides` are those that adaptive execution may find small enough to broadcast.
     The top operator of an aggregate has the `keys` and `results` of the whole.
     """
 
     condition: SparkExpression | None = None
     filters: list[SparkExpression] = []
+    objection: str | None = None
     project_list: list[SparkExpression] | None = None
     projections: list[list[SparkExpression]] = []
     udfs: list[SparkExpression] = []
@@ -172,6 +174,15 @@ class DeltaFacts:
 
 
 @dataclass(frozen=True)
+class IcebergFacts:
+    """Each file is listed with a value for each of the field ids in `constants`."""
+
+    constants: list[int]
+    has_deletes: bool
+    rows: int
+
+
+@dataclass(frozen=True)
 class TableFacts:
     """Scans of the same files have the same `number`. `overrides` are the options that stand for session settings.
 
@@ -198,6 +209,7 @@ class TableFacts:
     parquet_settings: dict[str, str]
     text: TextFacts | None
     delta: DeltaFacts | None
+    iceberg: IcebergFacts | None = None
 
 
 @dataclass(frozen=True)
