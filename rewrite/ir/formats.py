@@ -77,6 +77,16 @@ class Parquet(Encoding):
 
 
 @dataclass(frozen=True, eq=False)
+class Orc(Encoding):
+    """`metadata` goes into the footer."""
+
+    title = "ORC"
+
+    metadata: tuple[tuple[str, str], ...] = ()
+    codec: str = "zstd"
+
+
+@dataclass(frozen=True, eq=False)
 class Lines(Encoding):
     """The one written column has the text of each row, with its line end. The `header` has its own too."""
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from stoker.planner import text_scans, text_writes
+from stoker.planner import orc_writes, text_scans, text_writes
 from stoker.planner.context import Context
 from stoker.planner.file_layouts import FileLayout
 from stoker.planner.messages.plans import WriteFacts
@@ -114,6 +114,7 @@ def _parquet(fields: WriteFacts, root: SparkNode, write: Write, context: Context
 # For each of Spark's formats, what gives a write its encoding.
 _FORMATS: dict[str, Callable[[WriteFacts, SparkNode, Write, Context], Write]] = {
     PARQUET: _parquet,
+    orc_writes.ORC: orc_writes.encoded,
     text_scans.CSV: text_writes.encoded,
     text_scans.JSON: text_writes.encoded,
 }

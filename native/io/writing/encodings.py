@@ -6,8 +6,9 @@ from typing import Protocol
 import pyarrow as pa
 
 from stoker.native.io.writing.lines import LinesFile
+from stoker.native.io.writing.orc import OrcFile
 from stoker.native.io.writing.parquet import ParquetFile
-from stoker.rewrite.ir.formats import Lines, Parquet, Write
+from stoker.rewrite.ir.formats import Lines, Orc, Parquet, Write
 
 
 class OpenFile(Protocol):
@@ -30,6 +31,8 @@ def open_file(path: Path, write: Write, first: pa.Table, takes_all: bool) -> Ope
     match write.encoding:
         case Parquet() as encoding:
             return ParquetFile(path, encoding, write.schema, first, takes_all)
+        case Orc() as encoding:
+            return OrcFile(path, encoding, write.schema, first)
         case Lines() as encoding:
             return LinesFile(path, encoding)
     raise TypeError(f"no encoder for {write.encoding.title}")

@@ -100,6 +100,8 @@ case class LineFacts(
     codec: Option[String] = None)
   extends Message
 
+case class OrcFacts(codec: String, settings: Seq[String], inUtc: Boolean) extends Message
+
 case class WriteFacts(
     format: String,
     bucketed: Boolean,
@@ -112,7 +114,8 @@ case class WriteFacts(
     fixedZone: Boolean,
     version: String,
     deletesInput: Boolean,
-    lines: Option[LineFacts] = None)
+    lines: Option[LineFacts] = None,
+    orc: Option[OrcFacts] = None)
   extends Message
 
 case class PlanNode(

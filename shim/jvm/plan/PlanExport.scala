@@ -64,7 +64,7 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
       table = table.map(own => own.describe(numbers.getOrElseUpdate(own.identity, (tables += own).size - 1))),
       write = wanted.collect { case DataWritingCommandExec(command: InsertIntoHadoopFsRelationCommand, _) =>
         Writes.describe(command, plan, FileTable.among(tables.toList).flatMap(_.relation.location.rootPaths))
-          .copy(lines = WrittenLine.describe(command, plan, parts, zones))
+          .copy(lines = WrittenLine.describe(command, plan, parts, zones), orc = OrcWrites.describe(command, plan))
       },
       rereadable = !staged && Readers.isRereadable(plan),
       columnar = !staged && plan.children.isEmpty && (plan.supportsColumnar || DriverTables.isScan(plan)),

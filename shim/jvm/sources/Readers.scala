@@ -56,7 +56,7 @@ object Readers {
   def isRereadable(plan: SparkPlan): Boolean = plan match {
     case _: FileSourceScanExec => true
     case v2: BatchScanExec => isOfFiles(v2.scan) || v2.supportsColumnar
-    case _ => Caches.isScan(plan) || DriverTables.isScan(plan)
+    case _ => Caches.isScan(plan) || DriverTables.isScan(plan) || HiveScans.isOfFiles(plan)
   }
 
   def isOfFiles(scan: Scan): Boolean = scan.isInstanceOf[FileScan] || scan.getClass.getName.startsWith("org.apache.iceberg.")

@@ -247,6 +247,15 @@ class LineFacts:
 
 
 @dataclass(frozen=True)
+class OrcFacts:
+    """`settings` are the keys of ORC's that are set. With `in_utc`, every task's JVM is sure to be in that zone."""
+
+    codec: str
+    settings: list[str]
+    in_utc: bool
+
+
+@dataclass(frozen=True)
 class WriteFacts:
     """`max_records` and `codec` are None where Spark will refuse them."""
 
@@ -262,6 +271,7 @@ class WriteFacts:
     version: str
     deletes_input: bool
     lines: LineFacts | None = None
+    orc: OrcFacts | None = None
 
 
 @dataclass(frozen=True)
