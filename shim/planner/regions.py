@@ -172,7 +172,7 @@ class _Chooser:
             objection = self._objections.to(region, Above())
         except Unsupported as refusal:
             objection = str(refusal)
-        if objection or self.verifies:
+        if objection or (self.verifies and command.kind != writes.COMMAND):
             reason = objection or "its rows are verified first"
             self.reasons |= {
                 node.number: reason for node in (command, *command.children) if node.number not in self.done

@@ -86,11 +86,60 @@ def test_verification_passes_right_answers(spark):
         assert (report.metrics["verified"], report.metrics["differences"]) == (1, 0)
 
 
-@pytest.mark.parametrize(("value", "where"), [("length(s)", "rerun"), ("upper(s)", "mixed")])
-def test_verified_write_is_written_once(spark, tmp_path, value, where):
-    query, out = f"SELECT id, {value} AS value FROM u", str(tmp_path / "out")
-    with configured(spark, VERIFY):
-        frame = spark.sql(query)
-        frame.write.parquet(out)
-    assert place(stoker.report(frame)) == where
-    assert sorted(spark.read.parquet(out).collect()) == sorted(answer(spark, query, STOCK).rows)
+def verified_write(spark, folder, query, settings, kind="parquet", buckets=False, **options):
+    """The report of a write whose files then hold the same as Spark's."""
+    found = []
+    for name, variant in (("stock", STOCK), ("own", VERIFY | settings)):
+        with configured(spark, variant):
+            frame = spark.sql(query)
+            if buckets:
+                frame.write.bucketBy(3, "k").sortBy("s").saveAsTable(name, kind, path=str(folder / name), **options)
+                spark.sql(f"DROP TABLE {name}")
+            else:
+                frame.write.save(str(folder / name), kind, "overwrite", **options)
+            report = stoker.report(frame)
+        reader = "text" if kind in ("csv", "json") else kind
+        lines = answer(spark, f"SELECT string(struct(*)) FROM {reader}.`{folder / name}`", STOCK).rows
+        found.append(sorted(set(lines) if options.get("header") else lines))
+    assert found[0] == found[1]
+    return report
+
+
+@pytest.mark.parametrize(
+    ("query", "kind", "difference"),
+    [
+        ("SELECT id AS shortened FROM v", "parquet", "rows, where Spark has"),
+        pytest.param("SELECT id AS backwards FROM v SORT BY 1", "parquet", "out of order", marks=pytest.mark.long),
+        *(
+            pytest.param("SELECT length(s) AS n, id FROM u", kind, "values differ in column 1", marks=pytest.mark.long)
+            for kind in ("parquet", "orc", "csv", "json")
+        ),
+    ],
+)
+def test_verification_catches_wrong_files(spark, tmp_path, query, kind, difference):
+    (reason,) = verified_write(spark, tmp_path, query, {}, kind).reruns
+    assert difference in reason
+
+
+@pytest.mark.long
+def test_verification_catches_a_wrong_folder(spark, tmp_path):
+    (reason,) = verified_write(spark, tmp_path, "SELECT id, length(s) AS n FROM v", {}, partitionBy="n").reruns
+    assert "values differ in column 2" in reason
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("query", "options"),
+    [
+        ("SELECT *, map(k, r) AS pairs FROM u WHERE k IS NOT NULL SORT BY s DESC", {"partitionBy": ["g", "b"]}),
+        ("SELECT * FROM u", {"buckets": True, "partitionBy": "b"}),
+        ("SELECT id, x, s, m, d, r FROM u", {"kind": "orc", "partitionBy": "s"}),
+        ("SELECT id, concat(s, '\\n', s) AS s, ts, x FROM u", {"kind": "csv", "header": True, "compression": "gzip"}),
+        ("SELECT /*+ REPARTITION(3) */ * FROM u", {"kind": "json", "partitionBy": "b"}),
+        ("SELECT * FROM u WHERE id + 1 < 0", {}),
+    ],
+)
+def test_verification_passes_right_files(spark, tmp_path, query, options):
+    for number, settings in enumerate(({}, DISTRIBUTED)):
+        report = verified_write(spark, tmp_path / str(number), query, settings, **options)
+        assert (place(report), report.metrics["verified"]) == ("native", 1), report

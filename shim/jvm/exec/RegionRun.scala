@@ -10,6 +10,7 @@ import scala.util.Try
 
 import org.apache.spark.broadcast.Broadcast
 import org.apache.spark.rdd.RDD
+import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.execution.{SparkPlan, SQLExecution}
 import org.apache.spark.sql.execution.metric.SQLMetrics
 import org.apache.spark.sql.execution.stoker.Failures.Survivable
@@ -73,9 +74,12 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
   private def isCancellation(error: Throwable) = Failures.isCancellation(spark, error)
 
   private def verify(result: NativeRows, driver: Driver): Unit = {
-    val rows = ArrowRows.rows(result.blocks, native.output.map(_.dataType))
+    def rows = ArrowRows.rows(result.blocks, native.output.map(_.dataType))
+    def from(sparks: RDD[InternalRow]) =
+      if (region.description.write.isDefined) region.check().difference(result.blocks, sparks)
+      else Verification.difference(rows, sparks, native.output, native.ordering)
     val difference =
-      try Rerun.offline(native)(Verification.difference(rows, sparksPlan().execute(), native.output, native.ordering))
+      try Rerun.offline(native)(from(sparksPlan().execute()))
       catch { case Survivable(error) if !isCancellation(error) && Failures.within(error).isEmpty => Some(s"Spark raised ${error.getClass.getSimpleName}") }
     native.metrics("verified").add(1)
     difference.foreach { how =>

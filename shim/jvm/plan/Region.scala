@@ -31,6 +31,9 @@ class Region(
   /** The execution that the command above has begun, if there is one. */
   @transient @volatile var reserved: Option[RegionRun] = None
 
+  /** Set by whatever stores the files of a write, and made only if that is verified. */
+  @transient @volatile var check: () => WriteCheck = _
+
   def served: Served = Served(NativeTable.sources(tables), new SparkCalls(calls, original.conf))
 
   private def identities = Option(tables).map(_.map(_.identity))

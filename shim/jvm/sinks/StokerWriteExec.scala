@@ -5,7 +5,8 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.Attribute
 import org.apache.spark.sql.connector.write.WriterCommitMessage
 import org.apache.spark.sql.execution.{InputAdapter, SparkPlan, UnaryExecNode}
-import org.apache.spark.sql.execution.datasources.{WriteFilesExec, WriteFilesSpec}
+import org.apache.spark.sql.execution.command.DataWritingCommandExec
+import org.apache.spark.sql.execution.datasources.{InsertIntoHadoopFsRelationCommand, WriteFilesExec, WriteFilesSpec}
 import org.apache.spark.sql.execution.stoker.Failures.Survivable
 
 /** Commits the files that a region has encoded. Spark's command looks for its own operator, so that is the child. */
@@ -43,6 +44,8 @@ case class StokerCommandExec(child: SparkPlan, deletesFirst: Boolean) extends Un
   override protected def stringArgs: Iterator[Any] = Iterator.empty
   override protected def withNewChildInternal(other: SparkPlan): SparkPlan = copy(child = other)
 
+  private def command = child.asInstanceOf[DataWritingCommandExec].cmd.asInstanceOf[InsertIntoHadoopFsRelationCommand]
+
   private def topRegions(plan: SparkPlan): Seq[StokerExec] = plan match {
     case native: StokerExec => Seq(native)
     case _ => plan.children.flatMap(topRegions)
@@ -68,7 +71,10 @@ case class StokerCommandExec(child: SparkPlan, deletesFirst: Boolean) extends Un
 
   @transient private lazy val written: Array[InternalRow] = {
     val natives = topRegions(child)
-    natives.foreach(native => native.region.reserved = Some(new RegionRun(native)))
+    natives.foreach { native =>
+      native.region.reserved = Some(new RegionRun(native))
+      native.region.check = () => ExpectedFiles.of(command, native)
+    }
     try if (deletesFirst) overwrite(natives) else child.executeCollect()
     finally natives.foreach { native =>
       native.run().release()

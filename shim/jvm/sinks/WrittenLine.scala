@@ -37,32 +37,39 @@ case class WrittenLine(children: Seq[Expression], writer: LineWriter) extends Ex
 object WrittenLine {
   private val Compress = "mapreduce.output.fileoutputformat.compress"
 
+  /** Those with a dot are Hadoop's, and may hold credentials. */
+  private def ownOptions(command: InsertIntoHadoopFsRelationCommand) = command.options.toList.filterNot(_._1.contains(".")).toMap
+
   /** None for other formats, and for options that Spark will refuse. */
-  def describe(command: InsertIntoHadoopFsRelationCommand, plan: SparkPlan, parts: ExpressionExport, zones: Zones): Option[LineFacts] = {
-    lazy val columns = command.outputColumns.filterNot(column => command.partitionColumns.exists(_.exprId == column.exprId))
-    val (zone, corrupt) = (plan.conf.sessionLocalTimeZone, plan.conf.columnNameOfCorruptRecord)
-    val options = command.options.toList.filterNot(_._1.contains(".")).toMap // The others are Hadoop's, and may hold credentials.
+  def of(command: InsertIntoHadoopFsRelationCommand, plan: SparkPlan): Option[WrittenLine] = {
+    lazy val columns = command.outputColumns.toList.filterNot(column => command.partitionColumns.exists(_.exprId == column.exprId))
+    val (options, zone, corrupt) = (ownOptions(command), plan.conf.sessionLocalTimeZone, plan.conf.columnNameOfCorruptRecord)
     def schema = AttributeSeq(columns).toStructType
     def checked(writer: LineWriter) = Some(writer).filter(_.onto(new CharArrayWriter) != null)
     Try(command.fileFormat match {
       case _: CSVFileFormat => checked(new CsvLineWriter(new CSVOptions(options, true, zone, corrupt), schema))
       case _: JsonFileFormat => checked(new JsonLineWriter(new JSONOptions(options, zone, corrupt), schema))
       case _ => None
-    }).getOrElse(None).map { writer =>
+    }).getOrElse(None).map(WrittenLine(columns.map(_.withNullability(true)), _))
+  }
+
+  def describe(command: InsertIntoHadoopFsRelationCommand, plan: SparkPlan, parts: ExpressionExport, zones: Zones): Option[LineFacts] =
+    of(command, plan).map { line =>
       def byHadoop = plan.session.sessionState.newHadoopConfWithOptions(command.options).getBoolean(Compress, false)
-      val facts = writer.facts(parts.exported(WrittenLine(columns.map(_.withNullability(true)), writer)))
+      val facts = line.writer.facts(parts.exported(line))
       zones.note(facts.zone)
       facts.copy(
-        options = options.map { case (key, value) => key.toLowerCase(Locale.ROOT) -> Option(value) },
-        codec = writer.codec.fold(Some(Compress).filter(_ => byHadoop))(Option(_)))
+        options = ownOptions(command).map { case (key, value) => key.toLowerCase(Locale.ROOT) -> Option(value) },
+        codec = line.writer.codec.fold(Some(Compress).filter(_ => byHadoop))(Option(_)))
     }
-  }
 }
 
 sealed abstract class LineWriter extends Serializable {
 
   /** The class that the options name, which is null for no compression. */
   def codec: Option[String]
+
+  def header: String = ""
 
   def facts(line: SparkExpression): LineFacts
 
@@ -88,6 +95,8 @@ private class CsvLineWriter(csv: CSVOptions, schema: StructType) extends LineWri
     out.toString
   }
 
+  override def header: String = if (csv.headerFlag && schema.nonEmpty) written(schema)(_.writeHeaders()) else ""
+
   /** A line with the value in two fields, since one with nothing in it is left out. */
   private def twice(value: UTF8String) = written(new StructType().add("a", StringType).add("b", StringType))(_.write(InternalRow(value, value)))
 
@@ -98,7 +107,7 @@ private class CsvLineWriter(csv: CSVOptions, schema: StructType) extends LineWri
       csv.zoneId.getId,
       Seq(csv.dateFormatInWrite, csv.timestampFormatInWrite, csv.timestampNTZFormatInWrite),
       format.getLineSeparatorString,
-      header = if (csv.headerFlag && schema.nonEmpty) written(schema)(_.writeHeaders()) else "",
+      header = header,
       csv = Some(CsvLineFacts(
         separator = csv.delimiter,
         quote = csv.quote.toString,
