@@ -49,6 +49,7 @@ def test_common_forms_are_native(spark, tmp_path):
     assert report.metrics["linesBySpark"] == len(SAVED) + 1  # A blank is no number.
 
 
+@pytest.mark.long
 def test_odd_files_go_to_sparks_reader(spark, tmp_path):
     saved(tmp_path, [PLAIN, *ODD.values(), PLAIN.encode("utf-16"), PLAIN.encode("latin-1"), "\ufeff", ""])
     assert took_files(compare(spark, reader(spark, tmp_path)))

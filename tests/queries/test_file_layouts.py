@@ -37,19 +37,20 @@ def joined(facts):
     return facts.join(F.broadcast(facts.sparkSession.table("v").select("k").distinct()), "k", "left")
 
 
+@long
 @pytest.mark.parametrize(
     "query",
     [
         lambda t: t.repartition(5, "s", "k").sortWithinPartitions(-F.col("id")),
-        pytest.param(lambda t: t.repartition(3, F.col("k") % 2, F.repeat("s", 50), "x", "n", "ts"), marks=long),
-        pytest.param(lambda t: t.repartition(40, "b"), marks=long),
-        pytest.param(lambda t: joined(t.repartition(4, "g")).select("id", F.col("g").alias("h")), marks=long),
-        pytest.param(lambda t: t.where("id * i > 1e12").repartition(4, "g"), marks=long),
+        lambda t: t.repartition(3, F.col("k") % 2, F.repeat("s", 50), "x", "n", "ts"),
+        lambda t: t.repartition(40, "b"),
+        lambda t: joined(t.repartition(4, "g")).select("id", F.col("g").alias("h")),
+        lambda t: t.where("id * i > 1e12").repartition(4, "g"),
         lambda t: t.coalesce(3),
-        pytest.param(lambda t: t.coalesce(500), marks=long),
-        pytest.param(lambda t: joined(t.where("id % 1000 < 300")).coalesce(2), marks=long),
-        pytest.param(lambda t: joined(t.coalesce(2)), marks=long),
-        pytest.param(lambda t: t.sparkSession.range(0, 1000, 1, 7).where("id > 500").coalesce(4), marks=long),
+        lambda t: t.coalesce(500),
+        lambda t: joined(t.where("id % 1000 < 300")).coalesce(2),
+        lambda t: joined(t.coalesce(2)),
+        lambda t: t.sparkSession.range(0, 1000, 1, 7).where("id > 500").coalesce(4),
     ],
 )
 def test_each_file_has_sparks_rows(spark, tmp_path, query):
@@ -62,7 +63,8 @@ def test_each_file_has_sparks_rows(spark, tmp_path, query):
         assert got == wanted if is_sorted else as_sets(got) == as_sets(wanted)
 
 
-@pytest.mark.parametrize("settings", [{}, pytest.param(DISTRIBUTED, marks=long)], ids=["alone", "distributed"])
+@long
+@pytest.mark.parametrize("settings", [{}, DISTRIBUTED], ids=["alone", "distributed"])
 def test_a_number_of_files_gets_even_shares_in_each_folder(spark, tmp_path, settings):
     def run(own):
         return written(spark, tmp_path, lambda: spark.table("t").repartition(4), own, lambda w: w.partitionBy("b"))

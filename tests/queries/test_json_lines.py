@@ -107,3 +107,24 @@ def test_failfast_gives_sparks_error(spark, tmp_path):
     (tmp_path / "data.json").write_text('{"id": 1}\n{"id": \n')
     query = reader(spark, tmp_path, mode="FAILFAST")
     compare(spark, query, "rerun", raises=answer(spark, query, STOCK).error or "an error")
+
+
+@pytest.mark.long
+def test_values_at_the_edges_of_their_types(spark, tmp_path):
+    schema = "b byte, i int, l long, x double, n decimal(20,2), s string, a array<int>, ts timestamp"
+    spellings = {
+        "b": "99 127 128 -128 1.0",
+        "i": "1999999999 2147483647 2147483648 -0",
+        "l": "8999999999999999999 9223372036854775808 -9223372036854775808",
+        "x": "9007199254740993 0.1e-99 1.7976931348623157e99 -0.0 0.30000000000000004440892098500626",
+        "n": "9999999999999.99 12345678901234567.89 -0.00 0.29 1.005",
+        "s": r'"\u0000\ud83d\ude00\/" "\ud83d" 5',
+        "a": "[1,null] [99999999999] [] [[1]]",
+        "ts": '"2024-02-30T00:00:00Z" "2024-01-01T00:00:00.000001-17:59" "2024-01-01T24:00:00Z" "2024-01-01"',
+        "I": "5",
+    }
+    for number, (key, text) in enumerate((key, text) for key, own in spellings.items() for text in own.split()):
+        lines = [f'{{"id":{number},"{key}":{text}}}', '{"b":1,"l":2}', '{"l":3,"b":4}', '{"b":5,"l":6}']
+        (tmp_path / f"{number}.json").write_text("\n".join(lines))
+    table = reader(spark, tmp_path, f"id int, {schema}")
+    compare(spark, table, ordered=True, settings={"spark.sql.legacy.timeParserPolicy": "CORRECTED"})
