@@ -19,6 +19,8 @@ COLUMNS = "id BIGINT, s STRING, n DECIMAL(7, 2), d DATE, r STRUCT<p: INT, q: STR
 ROWS = "SELECT id, s, n, d, r, nvl(g, 0) % 2 AS g FROM u"
 TOTALS = "SELECT g, r.p, count(*), max(s), sum(n), min(d) FROM {} WHERE id > 3 GROUP BY 1, 2"
 
+NAMES = "SELECT name, count(*) FROM (SELECT input_file_name() AS name FROM {}) GROUP BY 1"
+
 
 @pytest.fixture
 def spark():
@@ -39,6 +41,7 @@ def filled(spark, table, stored, where):
 def test_converted_tables_are_like_plain_files(spark, stored, scan):
     filled(spark, f"as_{stored}", stored, "native")
     compare(spark, TOTALS.format(f"as_{stored}"), scan)
+    compare(spark, NAMES.format(f"as_{stored}"), scan)
     by_hive = STOCK | {f"spark.sql.hive.convertMetastore{stored}": "false"}
     assert_same_rows(answer(spark, ROWS, STOCK).rows, answer(spark, f"SELECT * FROM as_{stored}", by_hive).rows)
 
@@ -47,6 +50,7 @@ def test_hives_own_reader_feeds_the_tasks(spark):
     filled(spark, "as_text", "TEXTFILE", "mixed")
     report = compare(spark, TOTALS.format("as_text"), "mixed", variants=(FORCE_RERUN, DISTRIBUTED, {}))
     assert "input 0: Spark's reader fed rows straight to the tasks" in report.decisions
+    compare(spark, NAMES.format("as_text"), "mixed")
     pruned = "SELECT count(*) FROM as_text x JOIN v ON x.g = v.id WHERE v.id + 1 = 2"
     report = compare(spark, pruned, "mixed")
     assert "BroadcastHashJoin" in report.native_operators
@@ -65,3 +69,5 @@ def test_avro_files(spark, tmp_path):
     assert_same_rows(answer(spark, query, STOCK).rows, answer(spark, "SELECT * FROM avros", STOCK).rows)
     report = compare(spark, TOTALS.format("avros"), "mixed", variants=(DISTRIBUTED, {}))
     assert "input 0: Spark's reader fed rows straight to the tasks" in report.decisions
+    compare(spark, NAMES.format("avros"), "mixed")
+    compare(spark, "SELECT _metadata.file_name, _metadata.file_size, max(s) FROM avros GROUP BY 1, 2", "mixed")
