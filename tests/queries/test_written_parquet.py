@@ -46,7 +46,12 @@ def test_schema_and_encodings_are_sparks(spark, tmp_path, unit, more):
         assert got == wanted
     assert encodings(own) <= encodings(stock)
     for reader in READERS:
-        wanted, got = (answer(spark, f"SELECT hash(to_json(struct(*))) FROM parquet.`{file}`", STOCK | reader) for file in (stock, own))
+        wanted, got = (
+            answer(spark, f"SELECT hash(to_json(struct(*))) FROM parquet.`{file}`", STOCK | reader)
+            for file in (stock, own)
+        )
         assert_same_rows(wanted.rows, got.rows, ordered=True)
-    texts = (duckdb.execute("SELECT t::VARCHAR FROM read_parquet($1) t", [str(file)]).fetchall() for file in (stock, own))
+    texts = (
+        duckdb.execute("SELECT t::VARCHAR FROM read_parquet($1) t", [str(file)]).fetchall() for file in (stock, own)
+    )
     assert next(texts) == next(texts)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import random
 import re
 from decimal import Decimal
 
@@ -15,6 +16,7 @@ from stoker.native.arrow_types import arrow_schema
 from stoker.native.engine import Bindings, Limits
 from stoker.native.failures import Rerun
 from stoker.native.io.writing.files import FileDealer
+from stoker.native.io.writing.folders import Buffers
 from stoker.rewrite.ir.formats import Parquet, Write
 from stoker.rewrite.ir.types import DOUBLE, LONG, STRING, Type, decimal
 
@@ -108,3 +110,34 @@ def test_files_end_at_their_target_size_and_keys_stay_apart(tmp_path):
         assert all(50_000 <= size < 100_000 for size, _ in own[:-1])
         assert np.array_equal(np.concatenate([rows for _, rows in own]), ids[start::2])
         assert len(own) > 2
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_bounds_of_text_are_exact_over_row_groups(tmp_path, seed):
+    r, words = (
+        random.Random(seed),
+        [None, "", "\0", "a", "a\0", "é", "\uffff", "😀", "😀" * 1100, "\1" * 5000, "z" * 900],
+    )
+    inner = T.StructType().add("m", T.MapType(T.StringType(), T.StringType())).add("t", T.StringType())
+    types = (Type("struct", children=(Type("map", children=(STRING, STRING)), STRING)), STRING)
+    batches = []
+    for _ in range(r.randint(1, 3)):
+        some = r.sample(words, r.randint(1, 3))
+        rows = [
+            {"c0": r.choice([None, {"f0": [("k", "v")], "f1": r.choice(some)}]), "c1": r.choice(some)} for _ in range(6)
+        ]
+        batches.append(pa.RecordBatch.from_pylist(rows, arrow_schema(types)))
+    schema = T.StructType().add("s", inner).add("u", T.StringType()).json()
+    write = Write(schema, Parquet(), together=(), statistics=((0, 1), (1,)), group_bytes=200)
+    ((header, file),) = encoded(tmp_path, write, types, batches)
+    table = file.read().flatten()
+    values = ([text for text in table[name].to_pylist() if text is not None] for name in ("s.t", "u"))
+    assert header[-4:] == [pick(own, default=None) for own in values for pick in (min, max)]
+
+
+def test_row_groups_grow_with_the_write(tmp_path):
+    batch = pa.record_batch({"c0": np.zeros(1 << 19, np.int64)})
+    with Buffers(batch.schema, 128 << 20, 1 << 30, 2, tmp_path / "spill") as buffers:
+        sizes = [table.nbytes >> 20 for _ in range(200) for _, table in buffers.add((), batch)]
+    assert sizes == sorted(sizes)
+    assert (sizes[0], sizes[-1]) == (32, 116)

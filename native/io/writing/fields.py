@@ -67,6 +67,21 @@ def leaves(table: pa.Table, schema: pa.Schema, repeated: bool) -> Iterator[tuple
         yield from beneath(field.name, field.type, column)
 
 
+def _leaf_count(type_: pa.DataType) -> int:
+    return sum(_leaf_count(part.type) for part in _parts(type_)) if pa.types.is_nested(type_) else 1
+
+
+def leaf_number(schema: pa.Schema, path: Sequence[int]) -> int | None:
+    """Among the file's columns. None for a leaf in a list or a map."""
+    type_, number = pa.struct(schema), 0
+    for place in path:
+        if not pa.types.is_struct(type_):
+            return None
+        number += sum(_leaf_count(part.type) for part in _parts(type_)[:place])
+        type_ = type_.field(place).type
+    return number
+
+
 def _has_required_parts(type_: pa.DataType) -> bool:
     parts = _parts(type_)
     optional = parts[1:] if pa.types.is_map(type_) else parts

@@ -163,7 +163,8 @@ class FileDealer:
         schema = arrow_schema([self._types[index] for index in self._data], for_spark=True)
         memory = min(_MOST_HELD_BYTES, self._limits.memory // (4 * threads))
         group_bytes = max(1, min(write.group_bytes, memory // 2, (write.max_bytes or memory) // 2))
-        with ThreadPoolExecutor(threads) as pool, Buffers(schema, group_bytes, memory, folder / "spill") as buffers:
+        buffers = Buffers(schema, group_bytes, memory, threads, folder / "spill")
+        with buffers, ThreadPoolExecutor(threads) as pool:
             encoders = _Encoders(write, folder, pool, threads, self._lanes, memory)
 
             def sorting_bytes() -> int:

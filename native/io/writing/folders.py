@@ -21,6 +21,7 @@ _DEFAULT_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 _BUFFER_OVERHEAD = 256
 # About the least that Spark leaves in a partition of a shuffle, before its compression.
 _TURN_BYTES = 2 << 20
+_FIRST_GROUP_BYTES = 32 << 20
 
 
 def _folder_values(array: pa.Array, type_: Type, exact: bool) -> list[Value]:
@@ -38,19 +39,21 @@ def by_folder(
     if not keys:
         yield (), rows
         return
-    numbers = np.zeros(rows.num_rows, np.int64)
-    for array in keys:
-        own = array.dictionary_encode("encode")
-        combined = pa.array(numbers * len(own.dictionary) + own.indices.to_numpy())
-        numbers = combined.dictionary_encode().indices.to_numpy().astype(np.int64)
+    first, *others = (array.dictionary_encode("encode") for array in keys)
+    numbers = first.indices.to_numpy()
+    for own in (own for own in others if len(own.dictionary) > 1):
+        combined = pa.array(numbers.astype(np.int64) * len(own.dictionary) + own.indices.to_numpy())
+        numbers = combined.dictionary_encode().indices.to_numpy()
+    if not numbers.any():
+        yield tuple(_folder_values(array[:1], type_, exact)[0] for array, type_ in zip(keys, types, strict=True)), rows
+        return
     counts = np.bincount(numbers)
     order = np.argsort(numbers.astype(np.min_scalar_type(len(counts))), kind="stable")
     ends = np.cumsum(counts)
     firsts = order[ends - counts]
     values = [_folder_values(array.take(firsts), type_, exact) for array, type_ in zip(keys, types, strict=True)]
     for number, (start, end) in enumerate(zip(ends - counts, ends, strict=True)):
-        own = rows if len(counts) == 1 else pc.take(rows, order[start:end], boundscheck=False)
-        yield tuple(column[number] for column in values), own
+        yield tuple(column[number] for column in values), pc.take(rows, order[start:end], boundscheck=False)
 
 
 class Turns:
@@ -85,30 +88,36 @@ class _Held:
 
 
 class Buffers(ExitStack):
-    """With many folders, none may fill a row group before memory is full. Their rows then wait on disk."""
+    """With many folders, none may fill a row group before memory is full. Their rows then wait on disk.
 
-    def __init__(self, schema: pa.Schema, group_bytes: int, memory: int, spill: Path) -> None:
+    One thread encodes the last row group while the others have nothing to do. So groups are a small share of each
+    thread's work, and reach `group_bytes` only in a large write.
+    """
+
+    def __init__(self, schema: pa.Schema, group_bytes: int, memory: int, threads: int, spill: Path) -> None:
         super().__init__()
-        self._schema, self._group_bytes, self._memory = schema, group_bytes, memory
+        self._schema, self._most_group_bytes, self._memory, self._threads = schema, group_bytes, memory, threads
         self._out = self.enter_context(pa.OSFile(str(spill), "wb"))
         self._in = self.enter_context(spill.open("rb", buffering=0))
         self._held: dict[Key, _Held] = {}
-        self._in_memory = self.spilled_bytes = 0
+        self._added_bytes = self._in_memory = self.spilled_bytes = 0
         self._overhead = _BUFFER_OVERHEAD * sum(len(pa.nulls(0, column.type).buffers()) for column in schema)
 
     def add(self, key: Key, batch: pa.RecordBatch) -> Iterator[tuple[Key, pa.Table]]:
         """Gives the row groups that are now ready."""
-        step = max(1, batch.num_rows * self._group_bytes // max(1, batch.nbytes))
+        self._added_bytes += (size := batch.nbytes)
+        group_bytes = min(self._most_group_bytes, max(_FIRST_GROUP_BYTES, self._added_bytes // (2 * self._threads)))
+        step = max(1, batch.num_rows * group_bytes // max(1, size))
         for start in range(0, batch.num_rows, step):
             held, part = self._held.setdefault(key, _Held()), batch.slice(start, step)
             held.batches.append(part)
             held.bytes += part.nbytes
             self._in_memory += part.nbytes + self._overhead
-            if held.bytes >= self._group_bytes * 0.9:
+            if held.bytes >= group_bytes * 0.9:
                 yield self._take(key)
         while self._in_memory > self._memory:
             fullest = max(self._held, key=lambda key: self._held[key].bytes)
-            if self._held[fullest].bytes >= self._group_bytes // 4:
+            if self._held[fullest].bytes >= self._most_group_bytes // 4:
                 yield self._take(fullest)
             else:
                 self._spill()
