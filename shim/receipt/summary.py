@@ -12,6 +12,8 @@ from stoker.receipt import eligibility
 from stoker.receipt.event_log import EventLog
 
 _NOT_SQL = "jobs that are not SQL queries"
+_DELTA_LOG = "Delta's reads and writes of its own log"
+_DELTA_LOG_SCANS = ("DeltaLogFileIndex", "Scan ExistingRDD Delta Table State", "Scan ExistingRDD Delta Source Snapshot")
 _UNEXPLAINED = "no recorded cause: Stoker was switched off, or Spark planned the query ahead of its run"
 _HANDING_OVER = "handing over native results, and committing files"
 # These keep their first reason only where a region encodes the files.
@@ -79,6 +81,7 @@ class _Application:
         self.name, self.version, self.with_stoker = "", "", False
         self.queries: dict[int, Query] = {}
         self.stages: list[_Stage] = []
+        self.of_delta_log: set[int | None] = set()
         self._owners: dict[int, int | None] = {}
         self._fills: set[int] = set()
 
@@ -117,6 +120,8 @@ class _Application:
     def _start(self, event: dict[str, Any]) -> None:
         query = self._query(int(event["executionId"]))
         query.description = " ".join((event["description"] or "").split())[:_DESCRIPTION_LENGTH]
+        if any(scan in (event.get("physicalPlanDescription") or "") for scan in _DELTA_LOG_SCANS):
+            self.of_delta_log.add(query.id)
         if not self.with_stoker:
             native, others = eligibility.operators(event["sparkPlanInfo"])
             query.eligible = "no" if not native else "partly" if others else "wholly"
@@ -144,7 +149,9 @@ def summarise(log: EventLog) -> Receipt:
     reruns: dict[str, list[float]] = defaultdict(list)
     shares = list(_shares(application.stages))
     for stage, seconds in zip(application.stages, shares, strict=True):
-        if query := application.queries.get(-1 if stage.query is None else stage.query):
+        if stage.query in application.of_delta_log:
+            stayed[_DELTA_LOG].append(seconds)
+        elif query := application.queries.get(-1 if stage.query is None else stage.query):
             query.seconds += seconds
             query.native_seconds += seconds * (stage.native and not query.reruns)
         else:

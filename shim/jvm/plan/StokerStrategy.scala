@@ -35,7 +35,7 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
     // Adaptive execution plans a query again after each stage. If nothing left to run was native, nothing will be.
     def settled = root.exists(_.isInstanceOf[LogicalQueryStage]) && !root.exists(_.getTagValue(Offloaded).isDefined)
     isEnabled(SQLConf.get) && driver.spark.getLocalProperty(Rerunning) == null && root.getTagValue(KeptOnSpark).isEmpty &&
-      !root.isStreaming && !settled && !DynamicPruning.isPlanning(root)
+      !root.isStreaming && !settled && !DynamicPruning.isPlanning(root) && !DeltaLogs.isQuery(root)
   }
 
   private def planStock(root: LogicalPlan): SparkPlan = {

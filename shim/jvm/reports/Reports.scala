@@ -23,7 +23,7 @@ class Reports extends SparkListener {
   private var recent = List.empty[(Seq[WeakReference[LogicalPlan]], String)]
 
   override def onOtherEvent(event: SparkListenerEvent): Unit = event match {
-    case end: SparkListenerSQLExecutionEnd if end.qe != null && end.executionFailure.isEmpty =>
+    case end: SparkListenerSQLExecutionEnd if end.qe != null && end.executionFailure.isEmpty && !DeltaLogs.isQuery(end.qe.analyzed) =>
       val subjects = Seq(end.qe.logical, end.qe.analyzed).flatMap(subjectsOf).map(new WeakReference(_))
       val report = Reports.of(end.qe)
       synchronized { recent = ((subjects, report) :: recent).take(Reports.Remembered) }
