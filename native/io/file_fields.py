@@ -58,6 +58,8 @@ class Fields:
     def find(self, name: str, wanted: FieldId | None, rules: ReadRules) -> Place | None:
         if wanted is None:
             return self._named(name, rules.case_sensitive)
+        if wanted.name is not None:
+            return self._named(wanted.name, rules.case_sensitive)
         if self.has_ids:
             found = [self._named(field.name, True) for field, _ in self._by_id.get(wanted.number, ())]
         elif wanted.aliases is None:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from threading import Lock
@@ -75,6 +76,10 @@ def _integer_form(leaf: pq.ColumnSchema, logical: dict[str, object], wanted: Typ
             or (INTEGRAL_BITS.get(wanted.kind) == 2 * bits)
             else None
         )
+    if wanted.kind == "double" or wanted.is_decimal:
+        is_long = leaf.physical_type == "INT64"
+        fits = wanted.precision - wanted.scale >= (20 if is_long else 10) if wanted.is_decimal else not is_long
+        return "widen" if fits and rules.widens_types and not rules.as_stored else None
     target = INTEGRAL_BITS.get(wanted.kind, 0)
     if bits >= target:
         return "same" if bits == target else None
@@ -142,6 +147,13 @@ class Footer:
 
     def _find(self, column: ScanColumn, rules: ReadRules) -> Place | None:
         return self._fields.find(column.name, column.field_id, rules)
+
+    def name_of(self, column: ScanColumn, rules: ReadRules) -> str:
+        """In the file, if that is known."""
+        with suppress(OddFile):
+            if found := self._find(column, rules):
+                return str(found[0].name)
+        return column.name
 
     def has_column(self, name: str) -> bool:
         return name.lower() in self._fields.by_lowercase

@@ -68,12 +68,14 @@ def _unseen(scan: p.Scan, bindings: Bindings) -> _Leaf:
 def _parquet(scan: p.Scan, file: Split, length: int, bindings: Bindings) -> _Leaf:
     """As if `length` bytes of files were all like this one's first row group."""
     try:
-        metadata = read_footer(file, bindings.sources).metadata
+        footer = read_footer(file, bindings.sources)
     except UnreadableFile:
         return _unseen(scan, bindings)
+    metadata = footer.metadata
     if not metadata.num_row_groups or not (group := metadata.row_group(0)).num_rows:
         return _Leaf([width(column.type) for column in scan.fields], 0)
-    wanted = {column.name.lower(): column.type for column in scan.fields}
+    named = [(footer.name_of(column, scan.rules).lower(), column.type) for column in scan.fields]
+    wanted = dict(named)
     decoded: Counter[str] = Counter()
     reading, vector = 0.0, min(_VECTOR_ROWS, group.num_rows)
     for chunk in map(group.column, range(group.num_columns)):
@@ -82,7 +84,7 @@ def _parquet(scan: p.Scan, file: Split, length: int, bindings: Bindings) -> _Lea
             row = chunk.total_uncompressed_size / group.num_rows
             reading += min(_PAGE_BYTES, row * min(_PAGE_ROWS, group.num_rows)) + row * vector
             decoded[name] += _decoded_bytes(chunk) if widths.varies(wanted[name]) else 0
-    own = [max(width(column.type), decoded[column.name.lower()] / group.num_rows) for column in scan.fields]
+    own = [max(width(type_), decoded[name] / group.num_rows) for name, type_ in named]
     files = length / file.size
     return _Leaf(own, metadata.num_rows * files, reading, math.ceil(metadata.num_row_groups * files))
 

@@ -69,6 +69,7 @@ class FieldId(Node):
 
     The parts of an array or a map need no `number`. A file with no ids at all is searched for the `aliases`, and is odd
     if those are None. A field that a file lacks has the `default`. Without one, the file is odd if it is `required`.
+    A field that has a `name` is found by that alone.
     """
 
     number: int | None
@@ -76,6 +77,7 @@ class FieldId(Node):
     aliases: tuple[str, ...] | None = None
     default: Value = None
     required: bool = False
+    name: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from functools import partial
 from stoker import causes, settings
 from stoker.native.duckdb import query
 from stoker.planner import (
+    delta_scans,
     fields,
     file_names,
     fills,
@@ -42,7 +43,7 @@ def _translate(node: SparkNode, done: Mapping[int, Native], context: Context, ch
         raise Unsupported(f"the function {node.data.chance[0]}, which depends on Spark's partitions or on chance")
     fields.check_operator(node)
     step = Translation(node, done, context)
-    plan = row_ids.translate(step, TRANSLATORS[node.kind])
+    plan = delta_scans.without_scaffolding(node, row_ids.translate(step, TRANSLATORS[node.kind]))
     if len(node.types) != len(plan.types):
         raise Unsupported(f"{node.name} with columns that it does not declare")
     fresh, pending = set(), [plan]

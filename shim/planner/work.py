@@ -51,7 +51,7 @@ def _stored_rows(table: TableFacts | None, sources: Sources) -> int:
     """Going by the largest file, unless the table tells."""
     if table and table.iceberg:
         return table.iceberg.rows
-    if table and table.format == PARQUET and (file := table.largest):
+    if table and (table.format == PARQUET or table.delta) and (file := table.largest):
         with suppress(Rerun, OSError, pa.ArrowException):
             footer = read_footer(Split(file.path, file.size, 0, file.size, table=table.number), sources)
             return int(footer.metadata.num_rows * table.bytes / file.size)

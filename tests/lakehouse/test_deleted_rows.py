@@ -7,8 +7,8 @@ pytestmark = pytest.mark.long
 MERGE_ON_READ = ", ".join(f"'write.{kind}.mode' = 'merge-on-read'" for kind in ("delete", "update"))
 KINDS = {
     "plain": ("delta PARTITIONED BY (b)", "native"),
-    "vectors": ("delta TBLPROPERTIES ('delta.enableDeletionVectors' = 'true')", "mixed"),
-    "mapped": ("delta TBLPROPERTIES ('delta.columnMapping.mode' = 'name')", "mixed"),
+    "vectors": ("delta TBLPROPERTIES ('delta.enableDeletionVectors' = 'true')", "native"),
+    "mapped": ("delta TBLPROPERTIES ('delta.columnMapping.mode' = 'name')", "native"),
     "ice.db.rows": (f"iceberg TBLPROPERTIES ('format-version' = '2', {MERGE_ON_READ})", "native"),
 }
 

@@ -30,7 +30,8 @@ case class FieldFacts(
     children: Seq[FieldFacts],
     aliases: Option[Seq[String]] = None,
     default: JsonNode = null,
-    required: Boolean = false)
+    required: Boolean = false,
+    name: Option[String] = None)
   extends Message
 
 case class CsvFacts(
@@ -49,7 +50,7 @@ case class CsvFacts(
 
 case class TextFacts(corrupt: String, formats: Seq[Option[String]], zone: Seq[Seq[Long]], csv: Option[CsvFacts]) extends Message
 
-case class DeltaFacts(columnMapping: String, readerFeatures: Seq[String]) extends Message
+case class DeltaFacts(release: String, columnMapping: String, readerFeatures: Seq[String], addedColumns: Seq[String]) extends Message
 
 case class IcebergFacts(constants: Seq[Int], hasDeletes: Boolean, rows: Long) extends Message
 

@@ -3,7 +3,9 @@ package org.apache.spark.sql.execution.stoker
 import scala.collection.mutable
 
 import org.apache.spark.sql.execution.{FileSourceScanExec, SparkPlan}
+import org.apache.spark.sql.execution.datasources.FileStatusWithMetadata
 import org.apache.spark.sql.execution.datasources.v2.BatchScanExec
+import org.apache.spark.sql.types.StructField
 import org.apache.spark.util.SerializableConfiguration
 
 /** A scan of files that the engine may read itself. Each kind of table has an adapter. */
@@ -34,7 +36,7 @@ object NativeTable {
   /** For a scan of files: its table, or why only Spark's reader can read it. */
   def of(plan: SparkPlan): Option[Either[String, NativeTable]] = plan match {
     case scan: BatchScanExec if IcebergTable.isScan(scan) => Some(IcebergTable.of(scan))
-    case scan: FileSourceScanExec => Some(Right(new FileTable(scan)))
+    case scan: FileSourceScanExec => Some(Right(DeltaTable.of(scan).getOrElse(new FileTable(scan))))
     case _ => None
   }
 
@@ -52,9 +54,15 @@ class FileTable(val scan: FileSourceScanExec) extends NativeTable {
   override def source(shared: NativeTable.Configurations): Source = Tables.source(scan, shared)
 
   override def listing(region: Region, numbered: Boolean, named: Boolean): Listing =
-    Listing(Tables.files(scan, named), if (numbered) Tables.pieces(scan) else Nil)
+    Listing(Tables.files(scan, named, deletesOf), if (numbered) Tables.pieces(scan) else Nil)
 
-  override def reader(scans: Seq[NativeTable], columns: Seq[WantedColumn]): SparkReader = Readers.ofFiles(scan, FileTable.among(scans), columns)
+  override def reader(scans: Seq[NativeTable], columns: Seq[WantedColumn]): SparkReader = Readers.ofFiles(scan, fieldsAmong(scans), columns)
+
+  protected def deletesOf(file: FileStatusWithMetadata): Option[String] = None
+
+  /** The columns that these scans read from the same files. */
+  protected def fieldsAmong(scans: Seq[NativeTable]): Seq[StructField] =
+    FileTable.among(scans).filter(_.relation.location eq scan.relation.location).flatMap(_.requiredSchema)
 }
 
 object FileTable {

@@ -7,7 +7,7 @@ import org.apache.spark.sql.connector.read.Scan
 import org.apache.spark.sql.execution.{ColumnarToRowExec, FileSourceScanExec, SparkPlan, WholeStageCodegenExec}
 import org.apache.spark.sql.execution.datasources.{FileFormat, FilePartition, FileScanRDD}
 import org.apache.spark.sql.execution.datasources.v2.{BatchScanExec, FileScan}
-import org.apache.spark.sql.types.{ArrayType, DataType, MapType, StructType}
+import org.apache.spark.sql.types.{ArrayType, DataType, MapType, StructField, StructType}
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
 /**
@@ -104,11 +104,10 @@ object Readers {
     case _ => ""
   }
 
-  /** For any range of a table's files, without filters or constants. The columns are among those of `scans`. */
-  def ofFiles(table: FileSourceScanExec, scans: Seq[FileSourceScanExec], columns: Seq[WantedColumn]): SparkReader = {
+  /** For any range of a table's files, without filters or constants. The columns are among those `known`. */
+  def ofFiles(table: FileSourceScanExec, known: Seq[StructField], columns: Seq[WantedColumn]): SparkReader = {
     val relation = table.relation
     val (session, format) = (relation.sparkSession, relation.fileFormat)
-    val known = scans.filter(_.relation.location eq relation.location).flatMap(_.requiredSchema)
     val schema = StructType(columns.map { column =>
       known.find(field => field.name == column.name && shape(field.dataType) == column.shape)
         .filter(_ => columns.count(_.name == column.name) == 1)

@@ -1,16 +1,15 @@
 package org.apache.spark.sql.execution.stoker
 
 import scala.collection.mutable
-import scala.util.Try
 
 import org.apache.hadoop.fs.Path
 
 import org.apache.spark.paths.SparkPath
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.analysis.UnresolvedAttribute
-import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression, PlanExpression}
+import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression, Literal, PlanExpression}
 import org.apache.spark.sql.execution.FileSourceScanExec
-import org.apache.spark.sql.execution.datasources.{FileFormat, FileScanRDD, PartitionDirectory, PartitioningAwareFileIndex}
+import org.apache.spark.sql.execution.datasources.{FileScanRDD, FileStatusWithMetadata, PartitionDirectory, PartitionedFile, PartitioningAwareFileIndex}
 import org.apache.spark.sql.types.{ArrayType, DataType, MapType, Metadata, StringType, StructType}
 import org.apache.spark.unsafe.types.UTF8String
 import org.apache.spark.util.SerializableConfiguration
@@ -36,20 +35,22 @@ object Tables {
     (System.identityHashCode(location), location, scan.relation.partitionSchema, byName.toSet, parsing, constants(scan))
   }
 
-  private def constants(scan: FileSourceScanExec) = scan.fileConstantMetadataColumns.map(_.name).toList
+  def constants(scan: FileSourceScanExec): List[String] = scan.fileConstantMetadataColumns.map(_.name).toList
 
   private def isLocal(path: Path) = path.toUri.getScheme == "file"
 
   def isRemote(scan: FileSourceScanExec): Boolean = !scan.relation.location.rootPaths.forall(isLocal)
 
   /** An absolute path on this machine, or else a URI. */
-  def located(path: Path) = if (isLocal(path)) path.toUri.getPath else path.toUri.toString
+  def located(path: Path): String = if (isLocal(path)) path.toUri.getPath else path.toUri.toString
 
-  def source(scan: FileSourceScanExec, shared: NativeTable.Configurations): Source = {
+  def hadoopOf(scan: FileSourceScanExec, shared: NativeTable.Configurations): SerializableConfiguration = {
     val options = scan.relation.options.toList.filterNot(_._1.equalsIgnoreCase("path")).toMap
-    def hadoop = new SerializableConfiguration(scan.session.sessionState.newHadoopConfWithOptions(options))
-    Source(Some(options).filter(_ => isRemote(scan)).map(shared.getOrElseUpdate(_, hadoop)), LineParser.of(scan))
+    shared.getOrElseUpdate(options, new SerializableConfiguration(scan.session.sessionState.newHadoopConfWithOptions(options)))
   }
+
+  def source(scan: FileSourceScanExec, shared: NativeTable.Configurations): Source =
+    Source(if (isRemote(scan)) Some(hadoopOf(scan, shared)) else None, LineParser.of(scan))
 
   /** Lists files only where Spark holds them in memory: planning must launch no job. */
   def describe(scan: FileSourceScanExec, number: Int): TableFacts = {
@@ -77,7 +78,7 @@ object Tables {
       bucketed = scan.bucketedScan,
       parquetSettings = parquetSettings(scan),
       text = text,
-      delta = deltaFacts(relation.fileFormat))
+      delta = None)
   }
 
   /** From the three layers of the scan's Hadoop configuration, which is slow to build. Only booleans are shown: others may be keys. */
@@ -93,12 +94,6 @@ object Tables {
 
   /** The options that take the place of a session's setting. */
   def overrides(options: Map[String, String]): Seq[String] = options.keys.toList.filter(_.toLowerCase.startsWith("spark.sql."))
-
-  /** By reflection, since Delta may not be on the class path. */
-  private def deltaFacts(format: AnyRef): Option[DeltaFacts] = Try {
-    def get(owner: AnyRef, names: String*) = names.foldLeft(owner)((value, name) => value.getClass.getMethod(name).invoke(value))
-    DeltaFacts(get(format, "columnMappingMode", "name").toString, get(format, "protocol", "readerFeatureNames").asInstanceOf[Iterable[String]].toList)
-  }.toOption
 
   private def keysOf(metadata: Metadata): Seq[String] = {
     val keys = Seq.newBuilder[String]
@@ -130,16 +125,19 @@ object Tables {
   }
 
   /** Exactly the files that Spark would read, by their constants. If they are `named`, their URIs are the last of those. */
-  def files(scan: FileSourceScanExec, named: Boolean): Seq[ListedPartition] = list(scan).toVector.flatMap { partition =>
+  def files(scan: FileSourceScanExec, named: Boolean, deletes: FileStatusWithMetadata => Option[String]): Seq[ListedPartition] = {
     val (types, metadata) = (scan.relation.partitionSchema.map(_.dataType), scan.fileConstantMetadataColumns.map(_.dataType))
-    val sizes = partition.files.map(file => FileSize(located(file.getPath), file.getLen))
-    if (!named && metadata.isEmpty) Seq(ListedPartition(Values.ofRow(partition.values, types), sizes))
-    else partition.files.zip(sizes).map { case (file, size) =>
-      val path = SparkPath.fromPath(file.getPath)
-      val own = FileFormat.createMetadataInternalRow(partition.values, constants(scan), path, size.size, file.getModificationTime)
-      val name = Seq(UTF8String.fromString(path.urlEncoded)).filter(_ => named)
-      val row = InternalRow.fromSeq(partition.values.toSeq(types) ++ own.toSeq(metadata) ++ name)
-      ListedPartition(Values.ofRow(row, types ++ metadata ++ name.map(_ => StringType)), Seq(size))
+    val extractors = constants(scan).map(scan.relation.fileFormat.fileConstantMetadataExtractors.withDefaultValue((_: PartitionedFile) => null))
+    list(scan).toVector.flatMap { partition =>
+      val sizes = partition.files.map(file => FileSize(located(file.getPath), file.getLen, deletes(file)))
+      if (!named && metadata.isEmpty) Seq(ListedPartition(Values.ofRow(partition.values, types), sizes))
+      else partition.files.zip(sizes).map { case (file, size) =>
+        val path = SparkPath.fromPath(file.getPath)
+        val whole = PartitionedFile(partition.values, path, 0, size.size, Array.empty, file.getModificationTime, size.size, file.metadata)
+        val name = Seq(UTF8String.fromString(path.urlEncoded)).filter(_ => named)
+        val row = InternalRow.fromSeq(partition.values.toSeq(types) ++ extractors.map(extract => Literal(extract(whole)).value) ++ name)
+        ListedPartition(Values.ofRow(row, types ++ metadata ++ name.map(_ => StringType)), Seq(size))
+      }
     }
   }
 }

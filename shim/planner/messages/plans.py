@@ -140,6 +140,7 @@ class FieldFacts:
     aliases: list[str] | None = None
     default: Any = None
     required: bool = False
+    name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -169,8 +170,12 @@ class TextFacts:
 
 @dataclass(frozen=True)
 class DeltaFacts:
+    """The scan reads the `added_columns` beside those of the table."""
+
+    release: str
     column_mapping: str
     reader_features: list[str]
+    added_columns: list[str]
 
 
 @dataclass(frozen=True)

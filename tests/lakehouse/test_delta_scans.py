@@ -1,0 +1,125 @@
+"""Delta tables are read natively, with the rows that Delta's own reader gives."""
+
+import pytest
+from pyspark.sql import functions as F
+
+import stoker
+from stoker.rewrite.ir import plans as p
+from tests.oracle import DISTRIBUTED, FORCE_RERUN, STOCK, compare, configured, region_of
+from tests.queries import tables
+
+VECTORS = "delta.enableDeletionVectors = true"
+OWN_INDEX = {"spark.databricks.delta.deletionVectors.useMetadataRowIndex": "false"}
+WAYS = ({}, DISTRIBUTED)
+SOURCE = "SELECT id, g, n, s, ts, b, r, array(r) rs, map(id, r) rm FROM t"
+
+
+def table(spark, folder, properties, *changes, source=SOURCE, layout=""):
+    """Made by stock Spark, with several row groups in each file."""
+    name = f"delta.`{folder}`"
+    tables.register(spark)
+    with configured(spark, STOCK | {"parquet.block.size": "2048"}):
+        spark.sql(f"CREATE TABLE {name} USING delta {layout} TBLPROPERTIES ({properties}) AS {source}")
+        for change in changes:
+            spark.sql(change.replace("$", name))
+    return name
+
+
+def test_vectors_and_mapped_names(spark, tmp_path):
+    properties = f"{VECTORS}, delta.columnMapping.mode = 'name'"
+    name = table(spark, tmp_path, properties, "DELETE FROM $ WHERE id % 7 = 0 AND id < 900")
+    compare(spark, f"SELECT id, sum(n), max(r.q) FROM {name} GROUP BY id")
+
+
+@pytest.mark.long
+def test_vectors(spark, tmp_path):
+    changes = ("DELETE FROM $ WHERE id % 7 = 0 AND id < 900", "UPDATE $ SET s = 'new' WHERE g = 1 AND id < 400")
+    name = table(
+        spark, tmp_path, f"{VECTORS}, delta.enableChangeDataFeed = true", *changes, layout="PARTITIONED BY (b)"
+    )
+    plain = f"SELECT id, b, sum(n), max(s) FROM {name} WHERE g < 4 GROUP BY id, b"
+    compare(spark, plain, variants=(*WAYS, OWN_INDEX, FORCE_RERUN))
+    compare(spark, f"SELECT count(id), min(id) FROM {name} WHERE b")
+    compare(spark, f"SELECT id, max(s) FROM {name} VERSION AS OF 1 GROUP BY id")
+    compare(spark, f"SELECT g, first(id), last(n) FROM {name} GROUP BY g", variants=WAYS)
+    places = f"SELECT id, max(_metadata.file_path), max(_metadata.row_index) FROM {name} GROUP BY id"
+    compare(spark, places, variants=(*WAYS, OWN_INDEX))
+    compare(spark, f"SELECT f, sum(id) FROM (SELECT input_file_name() f, id FROM {name}) GROUP BY f")
+    compare(spark, f"SELECT _metadata.file_block_start, sum(id) FROM {name} GROUP BY 1", "mixed")
+    # Only a deleted row would fail the cast.
+    query = f"SELECT count(*) FROM {name} WHERE CAST(IF(id = 7, 'x', '1') AS INT) = g"
+    compare(spark, query, settings={"spark.sql.ansi.enabled": "true"})
+
+    scan = next(node for node in p.walk(region_of(spark.sql(plain))) if isinstance(node, p.Scan))
+    assert [column.name for column in scan.fields] == ["id", "g", "n", "s", "b"]
+    assert any(scan.spans)
+    twice = region_of(spark.sql(f"SELECT sum(x.n), max(y.s) FROM {name} x JOIN {name} y ON x.id = y.g"))
+    assert len({node.source for node in p.walk(twice) if isinstance(node, p.Scan)}) == 1
+
+    def feed():
+        return spark.read.format("delta").options(readChangeFeed=True, startingVersion=1).load(str(tmp_path))
+
+    compare(spark, lambda: feed().groupBy("id", "_change_type", "_commit_version").agg(F.max("s")), "mixed")
+
+    for vector in tmp_path.glob("deletion_vector_*.bin"):
+        vector.unlink()
+    with pytest.raises(Exception, match="deletion_vector_|FAILED_READ_FILE"):
+        spark.sql(plain).collect()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("mode", ["name", "id"])
+def test_column_mapping(spark, tmp_path, mode):
+    changes = (
+        "ALTER TABLE $ RENAME COLUMN r.p TO renamed",
+        "ALTER TABLE $ RENAME COLUMN b TO part",
+        "ALTER TABLE $ DROP COLUMN g",
+        "ALTER TABLE $ ADD COLUMNS (g STRING, r.p STRING)",
+        "INSERT INTO $ SELECT id + 5000, n, s, ts, part, r, rs, rm, 'new' FROM $ WHERE id < 50",
+    )
+    name = table(spark, tmp_path, f"delta.columnMapping.mode = '{mode}'", *changes, layout="PARTITIONED BY (b)")
+    compare(spark, f"SELECT * FROM {name} ORDER BY id", ordered=True, variants=WAYS)
+    compare(spark, f"SELECT g, r.p, sum(r.renamed), max(rs[0].q) FROM {name} WHERE part AND id > 20 GROUP BY 1, 2")
+    compare(spark, f"SELECT g, sum(r.p) FROM {name} VERSION AS OF 0 GROUP BY g")
+
+
+@pytest.mark.long
+def test_widened_types_and_odd_files_with_vectors(spark, tmp_path):
+    """Spark's reader takes the files with dates of the legacy calendar."""
+    source = "SELECT id, CAST(i AS SHORT) i, k, k k2, n, CAST(x AS FLOAT) x, IF(id = 5, DATE '1200-01-01', d) d FROM t"
+    wider = {"i": "INT"}
+    if spark.version >= "4":
+        wider |= {"k": "DOUBLE", "k2": "DECIMAL(14, 2)", "n": "DECIMAL(20, 5)", "x": "DOUBLE"}
+    changes = [f"ALTER TABLE $ ALTER COLUMN {column} TYPE {type_}" for column, type_ in wider.items()]
+    properties = f"{VECTORS}, delta.enableTypeWidening = true, delta.columnMapping.mode = 'name'"
+    with configured(spark, {"spark.sql.parquet.datetimeRebaseModeInWrite": "LEGACY"}):
+        name = table(spark, tmp_path, properties, *changes, "DELETE FROM $ WHERE id % 3 = 0", source=source)
+    report = compare(spark, f"SELECT id, i, k, k2, n, x FROM {name} WHERE k > 20 ORDER BY id", ordered=True)
+    assert "Spark's reader took" not in str(report)
+    query = f"SELECT id, i, d, _metadata.row_index FROM {name} ORDER BY id"
+    assert "Spark's reader took" in str(compare(spark, query, ordered=True, variants=(*WAYS, OWN_INDEX)))
+
+
+@pytest.mark.long
+def test_row_tracking_and_a_feed_made_from_vectors(spark, tmp_path):
+    properties = f"{VECTORS}, delta.enableRowTracking = true, delta.enableChangeDataFeed = true"
+    name = table(spark, tmp_path, properties, "UPDATE $ SET s = 'new' WHERE g = 1", "DELETE FROM $ WHERE id % 5 = 0")
+    compare(spark, f"SELECT id, _metadata.row_id, _metadata.row_commit_version FROM {name} ORDER BY id", ordered=True)
+    query = f"SELECT id, _change_type, _commit_version FROM table_changes_by_path('{tmp_path}', 1) ORDER BY 1, 2, 3"
+    compare(spark, query, "mixed", ordered=True)
+
+
+@pytest.mark.long
+def test_queries_of_the_log_do_not_push_others_out_of_reports(spark, tmp_path):
+    name = table(spark, tmp_path, VECTORS)
+    frame = spark.table("t").groupBy("g").count()
+    frame.count()
+    wanted = stoker.report(frame)
+    log = spark._jvm.org.apache.spark.sql.delta.DeltaLog.forTable(spark._jsparkSession, str(tmp_path))
+    files = log.unsafeVolatileSnapshot().allFiles()
+    for _ in range(33):
+        files.select("path", spark.sparkContext._gateway.new_array(spark._jvm.String, 0)).collectAsList()
+    assert stoker.report(frame) == wanted
+    counts = files.groupBy("path", spark.sparkContext._gateway.new_array(spark._jvm.String, 0)).count()
+    assert "Stoker" not in counts.queryExecution().executedPlan().toString()
+    compare(spark, f"SELECT sum(n) FROM {name}")
