@@ -18,6 +18,7 @@ from stoker.launch.errors import StokerError
 from stoker.native.worker.resources import machine_memory
 from stoker.settings import ENABLED
 from stoker.tpch.data import register
+from stoker.tpch.formats import Lakehouse
 from stoker.tpch.results import QueryResult
 from stoker.tpch.workload import sort_columns
 
@@ -32,7 +33,7 @@ class _Run:
 
 
 @contextmanager
-def session(properties: Mapping[str, str], tables: Mapping[str, Path]) -> Iterator[SparkSession]:
+def session(properties: Mapping[str, str], tables: Mapping[str, Path], lakehouse: Lakehouse | None = None) -> Iterator[SparkSession]:
     """A session with Stoker and a view of each table. Spark's SQL settings keep their defaults."""
     defaults = {
         "spark.app.name": "stoker tpch",
@@ -47,11 +48,21 @@ def session(properties: Mapping[str, str], tables: Mapping[str, Path]) -> Iterat
     # PySpark's own handler calls into a busy JVM and prints tracebacks. The JVM ends with this process anyway.
     signal.signal(signal.SIGINT, lambda number, _: sys.exit(128 + number))
     try:
-        register(spark, tables)
+        if lakehouse:
+            lakehouse.register(spark)
+        else:
+            register(spark, tables)
         yield spark
     except _SPARK_ERRORS as error:
         raise StokerError(f"plain Spark failed: {_summary(error)}") from None
     spark.stop()
+
+
+def beside(spark: SparkSession, tables: Mapping[str, Path]) -> SparkSession:
+    """A second session, whose views are of the plain files."""
+    other = spark.newSession()
+    register(other, tables)
+    return other
 
 
 def _driver_memory() -> str:
@@ -59,24 +70,27 @@ def _driver_memory() -> str:
     return f"{min(max(machine_memory() // 3 >> 20, 1 << 10), 32 << 10)}m"
 
 
-def measure(spark: SparkSession, name: str, query: str, rounds: int) -> QueryResult:
-    """Compares the answers of every round. A failure with Stoker on counts as a difference."""
-    spark_times, stoker_times, fault = [], [], None
+def measure(spark: SparkSession, name: str, query: str, rounds: int, parquet: SparkSession | None = None) -> QueryResult:
+    """Compares the answers of every round. A failure with Stoker on counts as a difference.
+
+    Stoker is also timed in the session `parquet`.
+    """
+    spark_times, stoker_times, parquet_times, fault = [], [], [], None
     for _ in range(rounds):
         plain = _run(spark, query, enabled=False)
         spark_times.append(plain.seconds)
         began = time.perf_counter()
         try:
             fast = _run(spark, query, enabled=True)
+            if parquet:
+                parquet_times.append(_run(parquet, query, enabled=True).seconds)
         except _SPARK_ERRORS as error:
             seconds = time.perf_counter() - began
             return QueryResult(name, min(spark_times), seconds, f"it failed with {_summary(error)}", [], [], [])
         stoker_times.append(fast.seconds)
         fault = fault or exact_difference(plain.answer, fast.answer, sort_columns(query))
-    report = fast.report
-    return QueryResult(
-        name, min(spark_times), min(stoker_times), fault, report.native_operators, report.spark_operators, report.reruns
-    )
+    where = (fast.report.native_operators, fast.report.spark_operators, fast.report.reruns)
+    return QueryResult(name, min(spark_times), min(stoker_times), fault, *where, min(parquet_times, default=None))
 
 
 def _run(spark: SparkSession, query: str, *, enabled: bool) -> _Run:

@@ -15,7 +15,12 @@ def progress() -> Progress:
 
 def line(query: QueryResult) -> str:
     times = f"Spark {query.spark_seconds:6.2f} s   Stoker {query.stoker_seconds:6.2f} s   {query.speedup:5.1f}x"
-    return f"{query.name:<4} {times}   {query.where}, {'equal' if query.equal else 'DIFFERENT'}"
+    return f"{query.name:<4} {times}   {query.where}, {'equal' if query.equal else 'DIFFERENT'}{_against_parquet(query)}"
+
+
+def _against_parquet(timed: QueryResult | Results) -> str:
+    seconds = timed.parquet_seconds
+    return f", {timed.stoker_seconds / seconds:.2f} times its {seconds:.2f} s on plain Parquet" if seconds else ""
 
 
 def print_table(results: Results) -> None:
@@ -31,6 +36,8 @@ def print_table(results: Results) -> None:
     for query in results.queries:
         table.add_row(query.name, *_figures(query), query.where, "[green]equal" if query.equal else "[red]DIFFERENT")
     Console().print(table)
+    if results.parquet_seconds:
+        print(f"Stoker took {results.stoker_seconds:.2f} s{_against_parquet(results)}.")
     for query in results.queries:
         for reason in query.reruns:
             print(f"{query.name} was rerun on Spark: {reason}")

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class QueryResult:
-    """One query on both sides. Each time is that side's best round."""
+    """One query on both sides. Each time is that side's best round.
+
+    Where the tables have another format, `parquet_seconds` is Stoker's time on the plain files.
+    """
 
     name: str
     spark_seconds: float
@@ -16,6 +19,7 @@ class QueryResult:
     native_operators: list[str]
     spark_operators: list[str]
     reruns: list[str]
+    parquet_seconds: float | None = None
 
     @property
     def speedup(self) -> float:
@@ -43,6 +47,7 @@ class Results:
     spark_version: str
     stoker_version: str
     queries: list[QueryResult]
+    format: str = "parquet"
 
     @property
     def spark_seconds(self) -> float:
@@ -51,6 +56,11 @@ class Results:
     @property
     def stoker_seconds(self) -> float:
         return sum(query.stoker_seconds for query in self.queries)
+
+    @property
+    def parquet_seconds(self) -> float | None:
+        times = [query.parquet_seconds for query in self.queries]
+        return None if None in times else sum(filter(None, times))
 
     @property
     def speedup(self) -> float:
@@ -62,11 +72,12 @@ class Results:
 
     @property
     def title(self) -> str:
-        return f"TPC-H at scale {self.scale:g}, Spark {self.spark_version}, {self.cores} cores"
+        tables = "" if self.format == "parquet" else f" from {self.format.title()}"
+        return f"TPC-H at scale {self.scale:g}{tables}, Spark {self.spark_version}, {self.cores} cores"
 
     def to_json(self) -> str:
         document = dataclasses.asdict(self)
         for entry, query in zip(document["queries"], self.queries, strict=True):
             entry |= {"speedup": query.speedup, "where": query.where, "equal": query.equal}
-        totals = ("spark_seconds", "stoker_seconds", "speedup", "equal")
+        totals = ("spark_seconds", "stoker_seconds", "parquet_seconds", "speedup", "equal")
         return json.dumps(document | {name: getattr(self, name) for name in totals}, indent=2) + "\n"
