@@ -52,14 +52,36 @@ class Operator:
         yield from (f"  {line}" for child in self.children for line in child.lines(causes))
 
 
+@dataclass(frozen=True)
+class Statement:
+    """A command that changes a table. The `table` is a name or a path, or None where only options tell it."""
+
+    kind: str
+    table: str | None
+    format: str
+
+    def __str__(self) -> str:
+        return f"{self.kind[:1].upper()}{self.kind[1:]} on {self.table or 'a table'} ({self.format})"
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
-    """Prints as the causes, and a tree. Operators have Spark's names; exchanges and other wrappers are left out."""
+    """Prints as the causes, and each query's tree. Operators have Spark's names, and wrappers are left out."""
 
     roots: tuple[Operator, ...]
+    statement: Statement | None = None
 
     def _operators(self) -> Iterator[Operator]:
         return (operator for root in self.roots for operator in root.walk())
+
+    @property
+    def table(self) -> str | None:
+        """The name or the path of the table that a command changed."""
+        return self.statement.table if self.statement else None
+
+    @property
+    def format(self) -> str | None:
+        return self.statement.format if self.statement else None
 
     @property
     def native_operators(self) -> list[str]:
@@ -106,7 +128,7 @@ class Report:
         return totals
 
     def __repr__(self) -> str:
-        causes, lead = self.causes, []
+        causes, lead = self.causes, [str(self.statement)] if self.statement else []
         for cause in causes:
             lead += [f"Kept on Spark: {cause}", *(f"  {text}" for text in [remedy(cause)] if text)]
         return "\n".join([*lead, *[""] * bool(lead), *(line for root in self.roots for line in root.lines(causes))])
@@ -122,13 +144,15 @@ def _parse(node: dict[str, Any]) -> tuple[Operator, ...]:
 
 
 def report(df: "DataFrame") -> Report:
-    """The last action on `df` or, before any, its plan."""
+    """The last action on `df`, with all the queries inside it or, before any action, its plan."""
     if getattr(df.sparkSession, "_jvm", None) is None:
         raise ValueError("stoker.report needs a classic SparkSession: with Spark Connect, use df.explain()")
     if "io.stoker.StokerPlugin" not in df.sparkSession.sparkContext.getConf().get("spark.plugins", ""):
         tree = df._jdf.queryExecution().sparkPlan()
         return Report((_plain(tree),))
-    return Report(_parse(json.loads(bridge_access(df.sparkSession).json(df._jdf.queryExecution()))))
+    ran = json.loads(bridge_access(df.sparkSession).json(df._jdf.queryExecution()))
+    roots = tuple(root for tree in ran["trees"] for root in _parse(tree))
+    return Report(roots, Statement(*ran["statement"]) if ran["statement"] else None)
 
 
 def bridge_access(spark: "SparkSession") -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from html import escape
 
-from stoker.receipt.summary import Cause, Query, Receipt
+from stoker.receipt.summary import Cause, Change, Query, Receipt
 
 _MOST_ROWS = 30
 _STYLE = """
@@ -51,6 +51,12 @@ def _where(query: Query) -> str:
     return query.eligible or ("rerun" if query.reruns else _share(query.native_seconds, query.seconds))
 
 
+def _change(change: Change) -> tuple[str, str, str]:
+    numbers = ", ".join(map(str, change.queries[:_MOST_ROWS])) + ", ..." * (len(change.queries) > _MOST_ROWS)
+    text = f"{change.statement}: {'queries' if change.queries[1:] else 'query'} {numbers}"
+    return f"{change.seconds:,.1f}", _share(change.native_seconds, change.seconds), text
+
+
 def _tables(receipt: Receipt) -> Iterator[_Table]:
     def causes(title: str, ranked: Sequence[Cause]) -> _Table:
         rows = [
@@ -65,6 +71,7 @@ def _tables(receipt: Receipt) -> Iterator[_Table]:
     tables = (
         causes("Reruns on Spark", receipt.reruns),
         causes("What stayed on Spark" if receipt.with_stoker else "What would stay on Spark", receipt.stayed),
+        _Table("Changes to tables", ("Seconds", "Native", "Statement"), list(map(_change, receipt.changes))),
         _Table("Queries", ("Seconds", "Native" if receipt.with_stoker else "Eligible (estimate)", "Query"), queries),
     )
     return (table for table in tables if table.rows)

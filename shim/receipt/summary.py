@@ -10,6 +10,7 @@ from stoker.launch.errors import StokerError
 from stoker.launch.properties import has_plugin
 from stoker.receipt import eligibility
 from stoker.receipt.event_log import EventLog
+from stoker.reporting import Statement
 
 _NOT_SQL = "jobs that are not SQL queries"
 _DELTA_LOG = "Delta's reads and writes of its own log"
@@ -36,6 +37,16 @@ class Query:
 
 
 @dataclass(frozen=True)
+class Change:
+    """One run of a statement, with the `queries` inside it that ran stages."""
+
+    statement: Statement
+    queries: list[int]
+    seconds: float
+    native_seconds: float
+
+
+@dataclass(frozen=True)
 class Cause:
     reason: str
     count: int
@@ -55,6 +66,7 @@ class Receipt:
     reruns: list[Cause]
     stayed: list[Cause]
     queries: list[Query]
+    changes: list[Change]
 
 
 @dataclass(frozen=True)
@@ -82,6 +94,10 @@ class _Application:
         self.queries: dict[int, Query] = {}
         self.stages: list[_Stage] = []
         self.of_delta_log: set[int | None] = set()
+        self.statements: dict[int, Statement] = {}
+        # For each query, those of its root that were running when it began, outermost first, and then itself.
+        self.nesting: dict[int, list[int]] = {}
+        self._running: dict[int, int] = {}
         self._owners: dict[int, int | None] = {}
         self._fills: set[int] = set()
 
@@ -95,6 +111,10 @@ class _Application:
                 self.with_stoker = has_plugin(event["Spark Properties"])
             case "SQLExecutionStart":
                 self._start(event)
+            case "SQLExecutionEnd":
+                self._running.pop(int(event["executionId"]), None)
+            case "StokerStatement":
+                self.statements[int(event["execution"])] = Statement(event["kind"], event.get("table"), event["format"])
             case "StokerEvent":
                 query = self._query(int(event["execution"]))
                 (query.reruns if event["kind"] == "rerun" else query.stayed).extend(event["reasons"])
@@ -122,6 +142,8 @@ class _Application:
         query.description = " ".join((event["description"] or "").split())[:_DESCRIPTION_LENGTH]
         if any(scan in (event.get("physicalPlanDescription") or "") for scan in _DELTA_LOG_SCANS):
             self.of_delta_log.add(query.id)
+        root = self._running[query.id] = query.id if (outer := event.get("rootExecutionId")) is None else outer
+        self.nesting[query.id] = [number for number, own in self._running.items() if own == root]
         if not self.with_stoker:
             native, others = eligibility.operators(event["sparkPlanInfo"])
             query.eligible = "no" if not native else "partly" if others else "wholly"
@@ -136,6 +158,23 @@ def _causes(query: Query) -> list[str]:
 def _ranked(costs: dict[str, list[float]]) -> list[Cause]:
     causes = (Cause(reason, len(parts), sum(parts), remedy(reason)) for reason, parts in costs.items())
     return sorted(causes, key=lambda cause: -cause.estimated_seconds)
+
+
+def _changes(application: _Application, queries: Sequence[Query]) -> list[Change]:
+    inside: dict[int, list[Query]] = defaultdict(list)
+    for query in sorted(queries, key=lambda query: query.id):
+        if owners := [number for number in application.nesting.get(query.id, ()) if number in application.statements]:
+            inside[owners[0]].append(query)
+    changes = (
+        Change(
+            application.statements[owner],
+            [query.id for query in own],
+            sum(query.seconds for query in own),
+            sum(query.native_seconds for query in own),
+        )
+        for owner, own in inside.items()
+    )
+    return sorted(changes, key=lambda change: -change.seconds)
 
 
 def summarise(log: EventLog) -> Receipt:
@@ -177,4 +216,5 @@ def summarise(log: EventLog) -> Receipt:
         _ranked(reruns),
         _ranked(stayed),
         queries,
+        _changes(application, queries),
     )

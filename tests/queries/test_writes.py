@@ -194,11 +194,29 @@ def test_tables_with_static_and_dynamic_overwrites(spark):
     for name, engine in (("stock", STOCK), ("native", {})):
         with configured(spark, engine | {"spark.sql.sources.partitionOverwriteMode": "dynamic"}):
             places = [place(stoker.report(spark.sql(statement.format(name)))) for statement in statements]
-    assert places[1:] == ["native"] * 3
+    assert places == ["native"] * 4
     for query in ("SELECT * FROM {}", "SHOW PARTITIONS {}"):
         assert_same_rows(*(answer(spark, query.format(name), STOCK).rows for name in ("stock", "native")))
     for name in ("stock", "native"):
         spark.sql(f"DROP TABLE {name}")
+
+
+def test_a_report_names_what_was_written(spark, tmp_path):
+    frame = spark.table("v").select("id")
+    frame.write.json(f"{tmp_path}/out?signature=secret")
+    assert str(stoker.report(frame)).startswith(f"Write on file:{tmp_path}/out (json)\n")
+    with configured(spark, {"spark.sql.redaction.string.regex": "hidden"}):
+        frame.write.saveAsTable("named_hidden")
+    report = stoker.report(frame)
+    assert (report.table, report.format) == ("spark_catalog.default.named_*********(redacted)", "parquet")
+    assert place(report) == "native"
+    (narrow := frame.selectExpr("int(id)")).write.insertInto("named_hidden")
+    assert stoker.report(narrow).table == "spark_catalog.default.named_hidden"
+    spark.sql("DROP TABLE named_hidden")
+    frame.write.mode("append").save(format="noop", password="secret")
+    assert (stoker.report(frame).table, stoker.report(frame).format) == (None, "noop")
+    frame.collect()
+    assert stoker.report(frame).format is None
 
 
 def test_write_metrics(spark, tmp_path):

@@ -22,6 +22,7 @@ def logged(folder, **settings):
     with configured(spark, FORCE_RERUN):
         spark.sql(NATIVE).collect()
     spark.table("v").rdd.count()
+    spark.sql(f"CREATE TABLE totals USING parquet LOCATION '{folder}/.totals' AS SELECT id FROM v")
     sessions.stop()
     (log,) = (path for path in folder.iterdir() if not path.name.startswith("."))
     return log
@@ -66,6 +67,19 @@ def test_three_formats(plain_log, report):
     assert "<svg" in page
     assert "&lt;b&gt;nightly" in page
     assert not any(word in page for word in ("<b>", "<script", "src=", "href="))
+
+
+def test_a_write_is_listed_with_its_queries(plain_log, report):
+    (change,) = report(plain_log)["changes"]
+    assert change["statement"] == {"kind": "write", "table": "spark_catalog.default.totals", "format": "parquet"}
+    assert 0 < change["native_seconds"] < change["seconds"]
+    assert f"Write on spark_catalog.default.totals (parquet): query {change['queries'][0]}" in report(plain_log, "text")
+
+
+def test_a_log_from_before_tables_were_named(plain_log, report, tmp_path):
+    lines = plain_log.read_text().splitlines(keepends=True)
+    (tmp_path / "old").write_text("".join(line for line in lines if "StokerStatement" not in line))
+    assert report(tmp_path / "old") == report(plain_log) | {"changes": []}
 
 
 def test_regions_metrics_are_in_the_log(plain_log):

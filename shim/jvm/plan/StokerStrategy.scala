@@ -25,6 +25,7 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
     case (ReturnAnswer(root), Some(driver)) if !inside.get && wanted(root, driver) =>
       val caching = Caches.isFilledBy(root)
       val stock = planStock(root)
+      EventLogs.announce(driver.spark, root)
       val chosen = driver.givenUp.fold(offloaded(stock, caching, driver))(Reports.explainAll(stock, _))
       if (driver.spark.isEventLogEnabled) EventLogs.post(driver.spark, "stayed", Reports.reasonsIn(chosen))
       Seq(if (root.exists(_.isInstanceOf[LogicalQueryStage])) DynamicPruning.givenBack(chosen) else chosen)

@@ -8,6 +8,7 @@ import org.apache.hadoop.fs.{FileSystem, Path}
 import org.apache.spark.SparkContext
 import org.apache.spark.deploy.history.EventLogFileReader
 import org.apache.spark.scheduler.SparkListenerEvent
+import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
 import org.apache.spark.sql.execution.SQLExecution
 import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.util.Utils
@@ -15,9 +16,19 @@ import org.apache.spark.util.Utils
 /** For `stoker report`. `kind` is "stayed", with why operators were left to Spark, or "rerun". */
 case class StokerEvent(execution: String, kind: String, reasons: Seq[String]) extends SparkListenerEvent
 
+/** The execution is a command that changes a table. The `table` may be null. */
+case class StokerStatement(execution: String, kind: String, table: String, format: String) extends SparkListenerEvent
+
 object EventLogs {
+  private def running(spark: SparkContext) = Option(spark.getLocalProperty(SQLExecution.EXECUTION_ID_KEY)).filter(_ => spark.isEventLogEnabled)
+
+  def announce(spark: SparkContext, command: LogicalPlan): Unit =
+    for (execution <- running(spark); own <- Statement.of(command, SQLConf.get)) {
+      spark.listenerBus.post(StokerStatement(execution, own.kind, own.table.orNull, own.format))
+    }
+
   def post(spark: SparkContext, kind: String, reasons: Seq[String]): Unit =
-    Option(spark.getLocalProperty(SQLExecution.EXECUTION_ID_KEY)).filter(_ => spark.isEventLogEnabled).foreach { execution =>
+    running(spark).foreach { execution =>
       spark.listenerBus.post(StokerEvent(execution, kind, reasons.map(Utils.redact(SQLConf.get.stringRedactionPattern, _))))
     }
 

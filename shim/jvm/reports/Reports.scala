@@ -2,6 +2,8 @@ package org.apache.spark.sql.execution.stoker
 
 import java.lang.ref.WeakReference
 
+import scala.collection.mutable
+
 import com.fasterxml.jackson.databind.JsonNode
 
 import org.apache.spark.scheduler.{SparkListener, SparkListenerEvent}
@@ -10,45 +12,98 @@ import org.apache.spark.sql.catalyst.plans.logical._
 import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.adaptive.{AdaptiveSparkPlanExec, QueryStageExec}
-import org.apache.spark.sql.execution.command.DataWritingCommandExec
+import org.apache.spark.sql.execution.command.{DataWritingCommand, DataWritingCommandExec, ExecutedCommandExec}
+import org.apache.spark.sql.execution.datasources.InsertIntoHadoopFsRelationCommand
+import org.apache.spark.sql.execution.datasources.v2.V2CommandExec
 import org.apache.spark.sql.execution.exchange.ReusedExchangeExec
-import org.apache.spark.sql.execution.ui.SparkListenerSQLExecutionEnd
+import org.apache.spark.sql.execution.ui.{SparkListenerSQLExecutionEnd, SparkListenerSQLExecutionStart}
 import org.apache.spark.util.Utils
 
 /**
  * What ran where. Actions such as `show`, `count` and `write` run a query of their own around the DataFrame's, so the
  * last few executions are remembered, under the logical plans that they were asked to run.
+ *
+ * A command may run further queries. Spark tells only the outermost execution of each, which may be a stream's batch.
+ * So a command takes those of its root that began after it.
  */
 class Reports extends SparkListener {
-  private var recent = List.empty[(Seq[WeakReference[LogicalPlan]], String)]
+  import Reports.Ran
+
+  private val roots = mutable.Map.empty[Long, Long]
+  private var recent = List.empty[Ran]
+  /** Those whose root is still running. */
+  private var nested = List.empty[Ran]
 
   override def onOtherEvent(event: SparkListenerEvent): Unit = event match {
-    case end: SparkListenerSQLExecutionEnd if end.qe != null && end.executionFailure.isEmpty && !DeltaLogs.isQuery(end.qe.analyzed) =>
-      val subjects = Seq(end.qe.logical, end.qe.analyzed).flatMap(subjectsOf).map(new WeakReference(_))
-      val report = Reports.of(end.qe)
-      synchronized { recent = ((subjects, report) :: recent).take(Reports.Remembered) }
+    case start: SparkListenerSQLExecutionStart => start.rootExecutionId.foreach(roots(start.executionId) = _)
+    case end: SparkListenerSQLExecutionEnd =>
+      val (id, root) = (end.executionId, roots.remove(end.executionId).getOrElse(end.executionId))
+      val (inner, others) = nested.partition(ran => ran.root == root && ran.id > id)
+      val own = Option(end.qe).filter(query => end.executionFailure.isEmpty && isReported(query))
+      val ended = own.fold(inner) { query =>
+        val subjects = Seq(query.logical, query.analyzed).flatMap(subjectsOf).map(new WeakReference(_))
+        val ran = Reports.of(query).copy(id = id, root = root, subjects = subjects, written = writtenBy(query.analyzed))
+        if (query.analyzed.isInstanceOf[Command] && inner.nonEmpty) List(Reports.around(inner.reverse, ran)) else ran :: inner
+      }
+      synchronized {
+        nested = (if (id == root) others else ended ::: others).take(Reports.MostNested)
+        if (id == root) recent = (ended ::: recent).take(Reports.Remembered)
+      }
     case _ => ()
   }
+
+  /** To fetch a command's result is no new run of it. */
+  private def isReported(query: QueryExecution): Boolean = !DeltaLogs.isQuery(query.analyzed) &&
+    (query.commandExecuted.isInstanceOf[Command] || !subjectsOf(query.commandExecuted).exists(_.isInstanceOf[CommandResult]))
 
   private def subjectsOf(plan: LogicalPlan): Seq[LogicalPlan] = plan +: (plan match {
     case _: GlobalLimit | _: LocalLimit | _: Tail => plan.children
     case Project(columns, child) if columns.exists(_.exists(_.isInstanceOf[ToPrettyString])) => Seq(child)
     case count: Aggregate if count.groupingExpressions.isEmpty && count.aggregateExpressions.forall(isCount) => plan.children
-    case _: Command => plan.children ++ plan.innerChildren.collect { case query: LogicalPlan => query }
+    case command: Command => plan.children ++ plan.innerChildren.collect { case query: LogicalPlan => query } ++ Statement.sourceOf(command).toList.flatMap(unaliased)
     case _ => Nil
   }).flatMap(subjectsOf)
 
+  /** Spark may analyse the query of a write to a table anew, and put casts above it. So it is known by its meaning. */
+  private def writtenBy(command: LogicalPlan): Seq[Int] = (command match {
+    case _: RowLevelWrite => Nil
+    case create: V2CreateTableAsSelectPlan => Seq(create.query)
+    case files: InsertIntoHadoopFsRelationCommand if files.catalogTable.isEmpty => Nil
+    case _: V2WriteCommand | _: DataWritingCommand => command.children ++ command.children.collect { case casts: Project => casts.child }
+    case _ => Nil
+  }).map(_.semanticHash())
+
+  private def unaliased(plan: LogicalPlan): Seq[LogicalPlan] = plan +: Some(plan).collect { case alias: SubqueryAlias => alias.child }.toList
+
   private def isCount(result: Expression): Boolean = PartialFunction.cond(result) { case Alias(_, "count") => true }
 
-  private def last(query: QueryExecution): Option[String] = synchronized {
+  private def last(query: QueryExecution): Option[Ran] = synchronized {
     val own = Seq(query.logical, query.analyzed, query.commandExecuted)
-    recent.collectFirst { case (subjects, report) if subjects.exists(s => own.exists(_ eq s.get)) => report }
+    lazy val meaning = query.analyzed.semanticHash()
+    (nested ::: recent).find(ran => ran.subjects.exists(subject => own.exists(_ eq subject.get)) || ran.written.exists(_ == meaning))
   }
 }
 
 object Reports {
   private val Remembered = 32
+  private val MostNested = 1000
   private val Reasons = TreeNodeTag[Map[String, String]]("stoker.reasons")
+
+  /** It is `idle` if it has no work to show: a command without a query, or a list that the driver already holds. */
+  private case class Ran(
+      statement: Option[Statement],
+      trees: Seq[JsonNode],
+      idle: Boolean,
+      id: Long = -1,
+      root: Long = -1,
+      subjects: Seq[WeakReference[LogicalPlan]] = Nil,
+      written: Seq[Int] = Nil)
+
+  private def around(inner: Seq[Ran], command: Ran): Ran = {
+    val trees = (inner :+ command).filterNot(_.idle).flatMap(_.trees)
+    val whole = command.copy(statement = (command +: inner).flatMap(_.statement).headOption, subjects = (command +: inner).flatMap(_.subjects))
+    if (trees.isEmpty) whole else whole.copy(trees = trees, idle = false)
+  }
 
   def nameOf(plan: SparkPlan): String = plan match {
     case _: FileSourceScanExec | _: RowDataSourceScanExec => plan.nodeName.split(" ").take(2).mkString(" ").trim
@@ -73,13 +128,14 @@ object Reports {
   def reasonsIn(plan: SparkPlan): Seq[String] =
     plan.collect { case operator if !operator.isInstanceOf[StokerExec] => reasonOf(operator) }.flatten.distinct
 
-  /** The tree of the last action on this query, as JSON. */
+  /** The trees of the last action on this query, and the table that it changed, as JSON. */
   def json(query: QueryExecution): String = {
     Driver.active.foreach(_.spark.listenerBus.waitUntilEmpty())
-    Driver.active.flatMap(_.reports.last(query)).getOrElse(of(query))
+    val ran = Driver.active.flatMap(_.reports.last(query)).getOrElse(of(query))
+    Json.write(Json.obj("trees" -> ran.trees, "statement" -> ran.statement.map(_.productIterator.toList)))
   }
 
-  private def of(query: QueryExecution): String = {
+  private def of(query: QueryExecution): Ran = {
     val pattern = query.sparkSession.sessionState.conf.stringRedactionPattern
     def tree(plan: SparkPlan): JsonNode = plan match {
       case adaptive: AdaptiveSparkPlanExec => tree(adaptive.executedPlan)
@@ -115,6 +171,10 @@ object Reports {
           }
         }
     }
-    Json.write(tree(query.executedPlan))
+    val idle = PartialFunction.cond(query.executedPlan) {
+      case _: ExecutedCommandExec | _: LocalTableScanExec => true
+      case command: V2CommandExec => command.children.isEmpty
+    }
+    Ran(Statement.of(query.analyzed, query.sparkSession.sessionState.conf), Seq(tree(query.executedPlan)), idle)
   }
 }
