@@ -28,6 +28,7 @@ def restrict(environment: MutableMapping[str, str], address: str) -> None:
 
 def open_kernels(memory_fraction: float) -> tuple[Gpu, int]:
     """The kernels on the first visible GPU, and the size of their pool."""
+    os.environ.setdefault("KVIKIO_NTHREADS", "8")  # They copy files to the device, and 4 are too few for several reads.
     try:
         from stoker.native.cudf import libcudf
 

@@ -53,8 +53,8 @@ class Kernels(Protocol[V]):
     def download(self, vector: V, type_: Type) -> pa.Array:
         """Neither text nor a decimal's precision is checked."""
 
-    def read_parquet(self, read: ParquetRead) -> list[V]:
-        """The rows within all bounds, in order, cast to the columns' types."""
+    def read_parquet(self, reads: Sequence[ParquetRead]) -> list[list[V]]:
+        """For each read, the rows within all bounds, in order, cast to the columns' types."""
 
     def constant(self, value: Literal, rows: int) -> V: ...
 

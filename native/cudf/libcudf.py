@@ -1,7 +1,9 @@
 """The kernels on a GPU: each is a thin call of pylibcudf."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cached_property, reduce
+from itertools import cycle
 
 import pyarrow as pa
 import pylibcudf as plc
@@ -11,6 +13,8 @@ from pylibcudf.binaryop import BinaryOperator
 from pylibcudf.expressions import ASTOperator, ColumnNameReference, Expression, Operation
 from pylibcudf.types import NanEquality, NullEquality, NullOrder, NullPolicy, Order, TypeId
 from pylibcudf.unary import UnaryOperator
+from pylibcudf.utils import CUDF_DEFAULT_STREAM  # type: ignore[attr-defined]  # The stubs lack it.
+from rmm.pylibrmm.stream import CudaStreamFlags, Stream
 
 from stoker.native.arrow_types import arrow_type
 from stoker.native.cudf import kernels as k
@@ -19,6 +23,7 @@ from stoker.rewrite.ir.expressions import Literal
 from stoker.rewrite.ir.types import INTEGER, Type
 
 _POOL_ALIGNMENT = 256
+_READERS = 6
 _TYPES = {
     "boolean": TypeId.BOOL8,
     "byte": TypeId.INT8,
@@ -112,7 +117,31 @@ def _condition(read: k.ParquetRead) -> Expression:
     return reduce(lambda left, right: Operation(ASTOperator.LOGICAL_AND, left, right), terms)
 
 
+def _options(read: k.ParquetRead, condition: Expression | None) -> plc.io.parquet.ParquetReaderOptions:
+    builder = plc.io.parquet.ParquetReaderOptions.builder(plc.io.SourceInfo([path for path, _ in read.files]))
+    options = builder.use_pandas_metadata(False).use_arrow_schema(False).build()
+    options.set_column_names(list(dict.fromkeys(name for name, _ in read.columns)))
+    options.set_row_groups([list(groups) for _, groups in read.files])
+    if condition is not None:
+        options.set_filter(condition)
+    return options
+
+
+def _read(options: plc.io.parquet.ParquetReaderOptions, stream: Stream) -> plc.io.TableWithMetadata:
+    table = plc.io.parquet.read_parquet(options, stream)
+    stream.synchronize()
+    return table
+
+
 class Libcudf:
+    def __init__(self) -> None:
+        self._readers = ThreadPoolExecutor(_READERS)
+
+    @cached_property
+    def _streams(self) -> list[Stream]:
+        """A read waits much, for its footer and its bytes, so several overlap. All else uses the default stream."""
+        return [Stream(flags=CudaStreamFlags.NON_BLOCKING) for _ in range(_READERS)]
+
     def upload(self, array: pa.Array) -> Column:
         return Column.from_arrow(array)
 
@@ -121,17 +150,20 @@ class Libcudf:
         array: pa.Array = vector.to_arrow(metadata)
         return array.cast(arrow_type(type_))  # Text may come with 64-bit offsets.
 
-    def read_parquet(self, read: k.ParquetRead) -> list[Column]:
-        builder = plc.io.parquet.ParquetReaderOptions.builder(plc.io.SourceInfo([path for path, _ in read.files]))
-        options = builder.use_pandas_metadata(False).use_arrow_schema(False).build()
-        options.set_column_names(list(dict.fromkeys(name for name, _ in read.columns)))
-        options.set_row_groups([list(groups) for _, groups in read.files])
-        if read.bounds:
-            condition = _condition(read)  # The options only point at it, so it needs a name until the read is over.
-            options.set_filter(condition)
-        table = plc.io.parquet.read_parquet(options)
-        found = dict(zip(table.column_names(include_children=False), table.columns, strict=True))
-        return [self.cast(found[name], type_) for name, type_ in read.columns]
+    def read_parquet(self, reads: Sequence[k.ParquetRead]) -> list[list[Column]]:
+        # The options only point at their condition, so it needs a name until the read is over.
+        conditions = [_condition(read) if read.bounds else None for read in reads]
+        # Memory goes back to the stream that read into it, while the default stream may still be using it.
+        CUDF_DEFAULT_STREAM.synchronize()
+        options = list(map(_options, reads, conditions))
+        started = [self._readers.submit(_read, *pair) for pair in zip(options, cycle(self._streams), strict=False)]
+        wait(started)
+        tables = [future.result() for future in started]
+        found = [dict(zip(t.column_names(include_children=False), t.columns, strict=True)) for t in tables]
+        return [
+            [self.cast(columns[name], type_) for name, type_ in read.columns]
+            for read, columns in zip(reads, found, strict=True)
+        ]
 
     def constant(self, value: Literal, rows: int) -> Column:
         return Column.from_scalar(_scalar(value), rows)

@@ -10,7 +10,7 @@ from stoker.native.cudf.aggregates import aggregate
 from stoker.native.cudf.chunks import Chunk
 from stoker.native.cudf.joins import join
 from stoker.native.cudf.literals import to_array
-from stoker.native.cudf.scan import scan
+from stoker.native.cudf.scan import Scans
 from stoker.native.cudf.scope import ChunkScope
 from stoker.native.cudf.workspace import Workspace, too_large
 from stoker.native.engine import Bindings
@@ -22,9 +22,10 @@ from stoker.rewrite.ir.types import LONG
 class Execution:
     """One attempt at one task. `broadcasts` outlives it."""
 
-    def __init__(self, space: Workspace, bindings: Bindings, broadcasts: LRUCache[str, Chunk]) -> None:
+    def __init__(self, space: Workspace, plan: p.Plan, bindings: Bindings, broadcasts: LRUCache[str, Chunk]) -> None:
         self._space, self._gpu, self._bindings, self._broadcasts = space, space.gpu, bindings, broadcasts
         self._shared: dict[p.Plan, Chunk | pa.Table] = {}
+        self._scans = Scans(space, plan, bindings.files)
 
     def stream(self, plan: p.Plan) -> Iterator[Chunk]:
         """Nothing runs until the first chunk is asked for, and no chunk is empty."""
@@ -39,7 +40,7 @@ class Execution:
     def _operator(self, plan: p.Plan) -> Iterator[Chunk]:
         match plan:
             case p.Scan():
-                yield from scan(self._space, plan, self._bindings.files[plan.source])
+                yield from self._scans.stream(plan)
             case p.Input():
                 yield from self._input(plan)
             case p.Values():
@@ -85,14 +86,14 @@ class Execution:
         return Chunk([self._gpu.upload(array) for array in arrays], len(plan.rows))
 
     def _range(self, plan: p.Range) -> Iterator[Chunk]:
-        most = max(1, self._space.chunk_bytes // 8)
+        most = max(1, self._space.room // 8)
         for first in range(0, plan.rows, most):
             start, rows = Literal(plan.start + first * plan.step, LONG), min(most, plan.rows - first)
             yield Chunk([self._gpu.sequence(start, Literal(plan.step, LONG), rows)], rows)
 
     def _filter(self, plan: p.Filter) -> Iterator[Chunk]:
         if isinstance(child := plan.child, p.Scan):
-            stream = self._nonempty(scan(self._space, child, self._bindings.files[child.source], plan.condition))
+            stream = self._nonempty(self._scans.stream(child, plan.condition))
         else:
             stream = self.stream(child)
         for chunk in stream:

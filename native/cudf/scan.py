@@ -1,6 +1,6 @@
 """A Parquet scan, as reads of as many row groups as make one chunk."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from stoker.native.cudf.chunks import MAX_ROWS, Chunk
@@ -13,7 +13,7 @@ from stoker.native.io.row_numbers import first_numbers
 from stoker.native.io.sources import Sources
 from stoker.rewrite.ir.expressions import Call, Column, Expr, Literal, Value, conjuncts
 from stoker.rewrite.ir.fragments import Split
-from stoker.rewrite.ir.plans import Scan
+from stoker.rewrite.ir.plans import Filter, Plan, Scan, walk
 from stoker.rewrite.ir.types import INTEGRAL_BITS, LONG, Type
 
 _CODECS = ("UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD")
@@ -23,6 +23,7 @@ _BOUNDED_KINDS = ("integer", "long", "date")
 _TEXT_BYTES = 24
 
 _Layout = tuple[FileField | None, ...]
+_Filtered = tuple[Scan, Expr | None]
 
 
 @dataclass
@@ -120,19 +121,46 @@ def _bounds(condition: Expr | None, batch: _Batch) -> Iterator[tuple[str, Compar
                     yield stored.name, COMPARISONS[name], value
 
 
-def scan(space: Workspace, plan: Scan, splits: Sequence[Split], condition: Expr | None = None) -> Iterator[Chunk]:
-    """Keeps the order of the splits. It may leave out rows that fail the condition, but need not."""
-    for batch in _batches(plan, splits, space.chunk_bytes):
-        wanted = [(stored.name, stored.type) for stored in batch.layout if stored]
-        read = ParquetRead(batch.files, wanted, [] if plan.numbered else list(_bounds(condition, batch)))
-        found = space.gpu.read_parquet(read) if wanted else []
-        rows = found[0].size() if found else batch.rows
-        if not rows:
-            continue
-        columns = []
-        for column, stored in zip(plan.fields, batch.layout, strict=True):
-            value = None if column.partition is None else batch.partition_values[column.partition]
-            columns.append(found.pop(0) if stored else space.gpu.constant(Literal(value, column.type), rows))
-        if plan.numbered:
-            columns.append(space.gpu.sequence(Literal(batch.first_number, LONG), Literal(1, LONG), rows))
-        yield Chunk(columns, rows)
+def _read(plan: Scan, condition: Expr | None, batch: _Batch) -> ParquetRead:
+    wanted = [(stored.name, stored.type) for stored in batch.layout if stored]
+    return ParquetRead(batch.files, wanted, [] if plan.numbered else list(_bounds(condition, batch)))
+
+
+def _scans_in(plan: Plan) -> Iterator[_Filtered]:
+    if isinstance(plan, Scan):
+        yield plan, None
+    for parent in walk(plan):
+        condition = parent.condition if isinstance(parent, Filter) else None
+        yield from ((child, condition) for child in parent.children if isinstance(child, Scan))
+
+
+class Scans:
+    """The scans of one plan. Those that fit in an operator's room together start with one read."""
+
+    def __init__(self, space: Workspace, plan: Plan, files: Mapping[int, Sequence[Split]]) -> None:
+        self._gpu = space.gpu
+        scans = dict.fromkeys(_scans_in(plan))
+        self._batches = {scan: _batches(scan, files[scan.source], space.room) for scan in {scan for scan, _ in scans}}
+        reads, left = {}, space.room
+        for key in scans:
+            for first in self._batches[key[0]][:1]:
+                if first.bytes <= left and any(first.layout):
+                    reads[key], left = _read(*key, first), left - first.bytes
+        self._ahead = dict(zip(reads, self._gpu.read_parquet(list(reads.values())), strict=True))
+
+    def stream(self, plan: Scan, condition: Expr | None = None) -> Iterator[Chunk]:
+        """Keeps the order of the splits. It may leave out rows that fail the condition, but need not."""
+        for batch in self._batches[plan]:
+            found = self._ahead.pop((plan, condition), [])
+            if not found and any(batch.layout):
+                [found] = self._gpu.read_parquet([_read(plan, condition, batch)])
+            rows = found[0].size() if found else batch.rows
+            if not rows:
+                continue
+            columns = []
+            for column, stored in zip(plan.fields, batch.layout, strict=True):
+                value = None if column.partition is None else batch.partition_values[column.partition]
+                columns.append(found.pop(0) if stored else self._gpu.constant(Literal(value, column.type), rows))
+            if plan.numbered:
+                columns.append(self._gpu.sequence(Literal(batch.first_number, LONG), Literal(1, LONG), rows))
+            yield Chunk(columns, rows)

@@ -19,7 +19,6 @@ from stoker.rewrite.ir.types import Type
 
 _PARTITIONS = 16
 _DEEPEST_PARTITIONING = 3
-_LARGEST_CHUNK = 2 << 30
 
 
 def too_large(what: str) -> OutOfMemory:
@@ -35,12 +34,8 @@ class Workspace:
     folder: Path
     cancellation: Cancellation
 
-    @property
-    def chunk_bytes(self) -> int:
-        return min(self.room, _LARGEST_CHUNK)
-
     def upload(self, table: pa.Table, types: Sequence[Type]) -> Iterator[Chunk]:
-        return chunks.uploaded(self.gpu, table, types, self.chunk_bytes)
+        return chunks.uploaded(self.gpu, table, types, self.room)
 
     def collect(self, stream: Iterator[Chunk]) -> Chunk | Iterator[Chunk]:
         """All the rows as one chunk if there is room for them, and otherwise as a stream again."""

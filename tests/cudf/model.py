@@ -154,7 +154,10 @@ class _Kernels:
             return pa.array(vector.values, pa.binary()).view(pa.string())
         return pa.array(vector.values, arrow_type(type_))
 
-    def read_parquet(self, read):
+    def read_parquet(self, reads):
+        return [self._read(read) for read in reads]
+
+    def _read(self, read):
         def column(name):
             groups = [(path, Path(path).stat().st_mtime_ns, group) for path, groups in read.files for group in groups]
             return self.concatenate([_stored_column(*group, name) for group in groups])

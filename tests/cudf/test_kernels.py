@@ -251,9 +251,10 @@ def test_reading_parquet(gpu, tmp_path):
         columns = {"key": to_array(keys, INTEGER), "day": to_array(keys, DATE), "price": to_array(keys, narrow)}
         pq.write_table(pa.table(columns), path, row_group_size=2, store_decimal_as_integer=True)
     files, columns = [(paths[1], [1, 2]), (paths[0], [0])], [("price", D4), ("day", DATE), ("key", LONG)]
-    price, _, key = gpu.read_parquet(ParquetRead(files, columns))
+    price, _, key = gpu.read_parquet([ParquetRead(files, columns)])[0]
     assert get(gpu, LONG, key) == [N, 13, 14, 15, 0, 1]
     assert get(gpu, D4, price) == [N, 1300, 1400, 1500, 0, 100]
     bounds = [("day", ">", Literal(0, DATE)), ("key", "<=", Literal(14, INTEGER))]
-    assert get(gpu, LONG, gpu.read_parquet(ParquetRead(files, columns, bounds))[2]) == [13, 14, 1]
-    assert gpu.read_parquet(ParquetRead(files, columns, [("key", "==", Literal(99, INTEGER))]))[0].size() == 0
+    reads = [ParquetRead(files, columns, bounds), ParquetRead(files, columns, [("key", "==", Literal(99, INTEGER))])]
+    keys = [found[2] for found in gpu.read_parquet(reads * 8)]
+    assert [get(gpu, LONG, key) if key.size() else [] for key in keys] == [[13, 14, 1], []] * 8
