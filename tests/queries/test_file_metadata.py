@@ -23,8 +23,10 @@ def test_each_row_names_its_file(spark, tmp_path, kind, options, where):
     rows.write.options(**options).save(str(folder), kind, partitionBy="b")
     if kind == "csv":
         (folder / "b=true" / "odd.csv").write_text('id,s\n1,"a\nb"\n2,5" disk\n4,c\n')
-    spark.read.load(str(folder), kind, rows.schema, **options).createOrReplaceTempView("files")
+    files = spark.read.load(str(folder), kind, rows.schema, **options)
+    files.select("*", "_metadata").createOrReplaceTempView("files")
     compare(spark, TOTALS.format(FACTS), where, variants=({}, DISTRIBUTED))
-    named = "SELECT name, count(*) FROM (SELECT input_file_name() AS name, id FROM files) WHERE id > 1 GROUP BY 1"
+    files.createOrReplaceTempView("bare")
+    named = "SELECT name, count(*) FROM (SELECT input_file_name() AS name, id FROM bare) WHERE id > 1 GROUP BY 1"
     compare(spark, named, where, variants=({}, DISTRIBUTED))
     compare(spark, TOTALS.format("_metadata.file_block_start, _metadata.file_block_length"), "mixed")

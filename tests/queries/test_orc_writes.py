@@ -104,8 +104,8 @@ def test_statistics_and_filters(spark, written, tmp_path):
         drawn = (None if row >= 20_000 and r.random() < 0.1 else r.choice(values[row // 10_000]) for row in range(rows))
         columns[name] = pa.array(list(drawn), type_)
     pq.write_table(pa.table(columns), tmp_path / "rows.parquet")
-    source = f"parquet.`{tmp_path}/rows.parquet`"
-    stock, native, _ = written(f"SELECT *, struct(n, ts) r FROM {source} ORDER BY id", one_file=True)
+    source = f"(SELECT *, struct(n, ts) r FROM parquet.`{tmp_path}/rows.parquet`)"
+    stock, native, _ = written(f"SELECT * FROM {source} ORDER BY id", one_file=True)
     pairs = zip(statistics(spark, stock), statistics(spark, native), strict=True)
     assert [pair for pair in pairs if pair[0] != pair[1] and "NaN" not in str(pair) and "😀" not in pair[1]] == []
 
@@ -123,19 +123,14 @@ def test_statistics_and_filters(spark, written, tmp_path):
     }
     for column, values in literals.items():
         tests = ["IS NULL", *(f"{operator} {value}" for value in values for operator in ("=", ">="))]
-        wanted, got = (
-            answer(
-                spark,
-                " UNION ALL ".join(
-                    f"SELECT {number}, count(*) FROM orc.`{folder}` WHERE {column} {test}"
-                    for number, test in enumerate(tests)
-                ),
-                STOCK,
-            ).rows
+        queries = (
+            [f"SELECT {n}, count(*) FROM orc.`{folder}` WHERE {column} {test}" for n, test in enumerate(tests)]
             for folder in (stock, native)
         )
-        assert all(count for _, count in wanted), column
-        assert sorted(got) == sorted(wanted), column
+        wanted, got = (sorted(answer(spark, " UNION ALL ".join(own), STOCK).rows) for own in queries)
+        assert got == wanted, column
+        # Spark 3.5 misses one of the times, whoever wrote the file.
+        assert sum(not count for _, count in wanted) <= (column == "ts"), column
 
 
 def test_codecs_and_layouts(written):

@@ -31,9 +31,9 @@ def spark():
 
 def filled(spark, table, stored, where):
     spark.sql(f"CREATE TABLE {table} ({COLUMNS}) PARTITIONED BY (g BIGINT) STORED AS {stored}")
-    rows = spark.sql(ROWS)
-    rows.write.insertInto(table)
-    assert place(stoker.report(rows)) == where, stoker.report(rows)
+    report = stoker.report(spark.sql(f"INSERT INTO {table} {ROWS}"))
+    assert place(report) == where, report
+    assert (f"write {stored.lower()}" in str(report).lower()) == (where == "native")
     assert_same_rows(answer(spark, ROWS, STOCK).rows, answer(spark, f"SELECT * FROM {table}", STOCK).rows)
 
 
@@ -43,7 +43,9 @@ def test_converted_tables_are_like_plain_files(spark, stored, scan):
     compare(spark, TOTALS.format(f"as_{stored}"), scan)
     compare(spark, NAMES.format(f"as_{stored}"), scan)
     by_hive = STOCK | {f"spark.sql.hive.convertMetastore{stored}": "false"}
-    assert_same_rows(answer(spark, ROWS, STOCK).rows, answer(spark, f"SELECT * FROM as_{stored}", by_hive).rows)
+    # Hive reads Spark's own decimals of Parquet only in the legacy format.
+    query = "SELECT id, s, d, r, g" + ", n" * (stored == "Orc") + f" FROM as_{stored}"
+    assert_same_rows(answer(spark, query, STOCK).rows, answer(spark, query, by_hive).rows)
 
 
 def test_hives_own_reader_feeds_the_tasks(spark):
@@ -65,9 +67,10 @@ def test_avro_files(spark, tmp_path):
         rows = spark.sql(query)
         rows.write.partitionBy("g").format("avro").save(str(tmp_path / "out"))
     assert "SortMergeJoin" in stoker.report(rows).native_operators
-    spark.read.schema(rows.schema).format("avro").load(str(tmp_path / "out")).createOrReplaceTempView("avros")
+    files = spark.read.schema(rows.schema).format("avro").load(str(tmp_path / "out"))
+    files.createOrReplaceTempView("avros")
     assert_same_rows(answer(spark, query, STOCK).rows, answer(spark, "SELECT * FROM avros", STOCK).rows)
     report = compare(spark, TOTALS.format("avros"), "mixed", variants=(DISTRIBUTED, {}))
     assert "input 0: Spark's reader fed rows straight to the tasks" in report.decisions
     compare(spark, NAMES.format("avros"), "mixed")
-    compare(spark, "SELECT _metadata.file_name, _metadata.file_size, max(s) FROM avros GROUP BY 1, 2", "mixed")
+    compare(spark, lambda: files.select("_metadata.file_name", "_metadata.file_size", "s").distinct(), "mixed")

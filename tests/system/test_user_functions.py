@@ -93,11 +93,13 @@ def verified_write(spark, folder, query, settings, kind="parquet", buckets=False
         with configured(spark, variant):
             frame = spark.sql(query)
             if buckets:
-                frame.write.bucketBy(3, "k").sortBy("s").saveAsTable(name, kind, path=str(folder / name), **options)
-                spark.sql(f"DROP TABLE {name}")
+                empty = frame.limit(0).write.bucketBy(3, "k").sortBy("s")
+                empty.saveAsTable(name, kind, path=str(folder / name), **options)
+                frame = spark.sql(f"INSERT INTO {name} BY NAME {query}")
             else:
                 frame.write.save(str(folder / name), kind, "overwrite", **options)
             report = stoker.report(frame)
+            spark.sql(f"DROP TABLE IF EXISTS {name}")
         reader = "text" if kind in ("csv", "json") else kind
         lines = answer(spark, f"SELECT string(struct(*)) FROM {reader}.`{folder / name}`", STOCK).rows
         found.append(sorted(set(lines) if options.get("header") else lines))

@@ -14,6 +14,10 @@ private case class FragmentTask(index: Int, order: TaskOrder, pieces: Map[(Int, 
 
 /** A reader on the driver, which has to outlive the tasks that get its `parcel`. */
 class SharedReader(val reader: SparkReader) {
+  /** An RDD lists its parents when first asked. A union, as of a Hive table's partitions, can do so only on the driver. */
+  private def settle(rdd: RDD[_]): Unit = rdd.dependencies.foreach(parent => settle(parent.rdd))
+  if (reader.cache.isEmpty) settle(reader.rdd)
+
   val parcel: Broadcast[Array[Byte]] = reader.rdd.sparkContext.broadcast(Parcels.pack(reader))
 }
 
