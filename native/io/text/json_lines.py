@@ -54,31 +54,43 @@ def _doubtful(lines: Lines, columns: Sequence[ScanColumn]) -> Flags:
     odd: Flags = (
         (lines.codes[lines.starts] != ord("{")) | (lines.codes[lines.ends - 1] != ord("}")) | lines.badly_encoded()
     )
-    odd |= lines.match(_DOUBTFUL + _DOUBTFUL_DECIMAL * any(column.type.holds("decimal") for column in columns))
+    pattern = _DOUBTFUL + _DOUBTFUL_DECIMAL * any(column.type.holds("decimal") for column in columns)
+    odd |= flags(pc.match_substring_regex(lines.in_place(), pattern))
     lengths = lines.ends - lines.starts
     if len(long := np.flatnonzero(lengths >= _LIMIT // 2)):
         brackets = sum(np.bincount(lines.find(bracket)[1], minlength=len(lines)) for bracket in "[{")
         odd |= (brackets >= _LIMIT - 1) | (lengths > _LONGEST_LINE)
         odd[long] |= lines.where(long).match("[0-9]{300}")
-    odd[~odd] = ~_are_json(lines.where(~odd))
     return odd
+
+
+def _table(lines: Lines, numbers: Positions, schema: pa.Schema, skips: bool) -> pa.Table | None:
+    """A row for each of these lines, if Arrow accepts them all. Unless it `skips`, no line may have other fields."""
+    data = pa.py_buffer(lines.data) if len(numbers) == len(lines) else lines.where(numbers).joined()
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(data),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore" if skips else "error"),
+        )
+        table.validate(full=True)
+    except pa.ArrowInvalid:
+        return None
+    return table if table.num_rows == len(numbers) else None
+
+
+def _read_all(lines: Lines, numbers: Positions, schema: pa.Schema) -> list[tuple[Positions, pa.Table]]:
+    """Arrow's check of the syntax is enough where it skips nothing."""
+    if len(numbers) and (table := _table(lines, numbers, schema, skips=False)) is not None:
+        return [(numbers, table)]
+    return list(_read(lines, numbers[_are_json(lines.where(numbers))], schema, _READINGS))
 
 
 def _read(lines: Lines, numbers: Positions, schema: pa.Schema, tries: int) -> Iterator[tuple[Positions, pa.Table]]:
     """The tables of the parts that Arrow accepts, with a row for each line."""
     if not len(numbers):
         return
-    data = lines.where(numbers).joined()
-    try:
-        table = pyarrow.json.read_json(
-            pa.BufferReader(data),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore"),
-        )
-        table.validate(full=True)
-    except pa.ArrowInvalid:
-        table = None
-    if table is not None and table.num_rows == len(numbers):
+    if (table := _table(lines, numbers, schema, skips=True)) is not None:
         yield numbers, table
     elif tries > 1 and len(numbers) > 1:
         for part in np.array_split(numbers, _PARTS):
@@ -96,10 +108,13 @@ def _converted(array: pa.Array, type_: Type, json: JsonLines, odd: Flags) -> pa.
 
 
 def parse(lines: Lines, json: JsonLines, columns: Sequence[ScanColumn]) -> tuple[list[pa.Array], Positions, Flags]:
-    """The columns, the line of each of their rows, and the lines whose rows are missing or not to be trusted."""
+    """The columns, the line of each of their rows, and the lines whose rows are missing or not to be trusted.
+
+    The `lines` are all that their chunk has.
+    """
     stored = [(column.name, _stored_type(column.type)) for column in columns if column.name != json.corrupt]
     schema = pa.schema(stored or [("\1", pa.bool_())])
-    parts = list(_read(lines, np.flatnonzero(~_doubtful(lines, columns)), schema, _READINGS))
+    parts = _read_all(lines, np.flatnonzero(~_doubtful(lines, columns)), schema)
     numbers = np.concatenate([np.empty(0, np.intp), *(numbers for numbers, _ in parts)])
     table = pa.concat_tables([table for _, table in parts] or [schema.empty_table()])
     doubted = np.zeros(len(numbers), np.bool_)

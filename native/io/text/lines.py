@@ -182,6 +182,11 @@ class Lines:
     def texts(self) -> pa.Array:
         return self.spans(self.starts, self.ends)
 
+    def in_place(self) -> pa.Array:
+        """The bytes from each line's start to the next one's, with no copy."""
+        offsets = np.append(self.starts, self.ends[-1:]).astype(np.int32)
+        return pa.Array.from_buffers(pa.binary(), len(self), [None, *map(pa.py_buffer, (offsets, self.data))])
+
     def match(self, pattern: str) -> Flags:
         """The pattern is for bytes."""
         return flags(pc.match_substring_regex(self.texts().view(pa.binary()), pattern))
