@@ -97,7 +97,8 @@ MIN_INPUT_BYTES = _declare(
     size,
     "4m",
     "A region with less input stays on Spark. A row of Parquet counts as 4 bytes or more, and so does each that a "
-    "self-join, a cross join or an explode is expected to make. 0 offloads all that is eligible, whatever the cost.",
+    "self-join, a cross join or an explode is expected to make. Compressed text counts four times. "
+    "0 offloads all that is eligible, whatever the cost.",
 )
 SINGLE_TASK_MAX_BYTES = _declare(
     "singleTask.maxBytes",

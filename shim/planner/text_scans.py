@@ -120,7 +120,12 @@ def text_format(table: TableFacts, columns: Sequence[ScanColumn], context: Conte
     return JsonLines(times, corrupt)
 
 
+def expansion(table: TableFacts | None) -> int:
+    """About how many bytes are parsed for each that is stored."""
+    compressed = table and table.text and table.largest and table.largest.path.endswith(tuple(lines.CODECS))
+    return _COMPRESSION_RATIO if compressed else 1
+
+
 def estimated_rows(table: TableFacts, size: int) -> int:
-    compressed = table.largest and table.largest.path.endswith(tuple(lines.CODECS))
     line_bytes = _BYTES_PER_VALUE[table.format] * max(1, len(table.all_data_columns))
-    return size * (_COMPRESSION_RATIO if compressed else 1) // line_bytes
+    return size * expansion(table) // line_bytes

@@ -14,6 +14,7 @@ from stoker.native.io.sources import Sources
 from stoker.planner.messages.plans import TableFacts
 from stoker.planner.scans import PARQUET
 from stoker.planner.spark_plan import SparkNode
+from stoker.planner.text_scans import expansion
 from stoker.rewrite.analysis.estimates import distinct_values, estimate
 from stoker.rewrite.analysis.lineage import origins
 from stoker.rewrite.ir import plans as p
@@ -59,7 +60,7 @@ def _stored_rows(table: TableFacts | None, sources: Sources) -> int:
 
 
 def _bytes_read(leaves: Collection[SparkNode], least_bytes: int, sources: Sources) -> int:
-    read = sum(leaf.input_bytes for leaf in leaves)
+    read = sum(leaf.input_bytes * expansion(leaf.data.table) for leaf in leaves)
     if not least_bytes / _MOST_COMPRESSION <= read < least_bytes:
         return read
     largest = heapq.nlargest(_MOST_FOOTERS, leaves, key=lambda leaf: leaf.input_bytes)
