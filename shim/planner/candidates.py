@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from stoker.planner import python_operators, row_order, writes
+from stoker.planner import delta_writes, python_operators, row_order, writes
 from stoker.planner.messages.calls import Grouping, ResultLayout
 from stoker.planner.messages.plans import TableFacts
 from stoker.planner.spark_plan import SparkNode
@@ -50,7 +50,7 @@ class Above:
             node.name in _STOP_EARLY or (self.stops and not node.name.endswith(_READS_EVERYTHING)),
             self.picks or row_order.picks(node) or python_operators.is_grouped(node),
             self.reused or (node.name != AT_THE_END and row_order.picks(node)),
-            node.kind == writes.COMMAND or (self.writes and node.name in _BEFORE_A_WRITE),
+            node.kind in (writes.COMMAND, delta_writes.FILES) or (self.writes and node.name in _BEFORE_A_WRITE),
             in_blocks=self.in_blocks and python_operators.passes_arrow(node),
             sees_batches=python_operators.sees_batches(node) or (self.sees_batches and python_operators.hands_on(node)),
         )

@@ -8,6 +8,7 @@ from stoker import causes, settings
 from stoker.native.duckdb import query
 from stoker.planner import (
     delta_scans,
+    delta_writes,
     fields,
     file_names,
     fills,
@@ -33,6 +34,8 @@ from stoker.rewrite import positions
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import SortKey
 from stoker.rewrite.ir.nodes import Unsupported
+
+_WRITES = {writes.COMMAND: writes.translate, delta_writes.FILES: delta_writes.translate}
 
 
 def _translate(node: SparkNode, done: Mapping[int, Native], context: Context, checked: dict[p.Plan, str]) -> Native:
@@ -86,7 +89,7 @@ class _Chooser:
                 del self.reasons[node.number]  # The aggregate's first operator has the reason.
 
     def visit(self, node: SparkNode, above: Above) -> None:
-        region = self._write(node) if node.kind == writes.COMMAND else self._region(node, above)
+        region = self._write(node) if node.kind in _WRITES else self._region(node, above)
         if regions := [region] if region else self._groups(node):
             for own in regions:
                 self.regions.append(own)
@@ -167,17 +170,15 @@ class _Chooser:
 
     def _write(self, command: SparkNode) -> Region | None:
         try:
-            region = Region(*writes.translate(command, self.done, self.context, self._translate))
+            region = Region(*_WRITES[command.kind](command, self.done, self.context, self._translate))
             if self._is_indexed(region.root, region.native):
                 region = replace(region, native=replace(region.native, plan=positions.in_order(region.native.plan)))
             objection = self._objections.to(region, Above())
         except Unsupported as refusal:
             objection = str(refusal)
-        if objection or (self.verifies and command.kind != writes.COMMAND):
-            reason = objection or "its rows are verified first"
-            self.reasons |= {
-                node.number: reason for node in (command, *command.children) if node.number not in self.done
-            }
+        if objection:
+            files = [child for child in command.children if child.name == "WriteFiles"]
+            self.reasons |= {node.number: objection for node in (command, *files)}
             return None
         return region
 

@@ -8,7 +8,7 @@ from stoker import settings
 from stoker.native.failures import Unusable
 from stoker.native.io.sources import Sources
 from stoker.native.user_functions import UserCode
-from stoker.planner import context, fills, operators, python_operators, python_udfs, regions, writes
+from stoker.planner import context, delta_writes, fills, operators, python_operators, python_udfs, regions, writes
 from stoker.planner.messages import calls as m
 from stoker.planner.runs import Run
 from stoker.planner.spark_plan import link_nodes
@@ -39,7 +39,7 @@ class Service:
     def _answer(self, request: object) -> object:
         match request:
             case m.Hello():
-                read = [*operators.TRANSLATORS, writes.COMMAND, *python_operators.OPERATORS]
+                read = [*operators.TRANSLATORS, writes.COMMAND, delta_writes.FILES, *python_operators.OPERATORS]
                 return m.Greeting(read, context.KEYS, context.PREFIXES)
             case m.FunctionsRequest():
                 return python_udfs.declare(self._user_code, request.spark)

@@ -64,8 +64,8 @@ def _encoding(fields: WriteFacts) -> dict[str, Any]:
     }
 
 
-def _times(root: SparkNode, partitions: tuple[int, ...], context: Context) -> dict[str, Any]:
-    types = [type_ for index, type_ in enumerate(root.types) if index not in partitions]
+def _times(root: SparkNode, write: Write, context: Context) -> dict[str, Any]:
+    types = [root.types[index] for index in write.written_among(len(root.types))]
     instants, clocks, dates = (
         any(type_.holds(kind) for type_ in types) for kind in ("timestamp", "timestamp_ntz", "date")
     )
@@ -105,7 +105,7 @@ def field_ids(schema: str) -> tuple[int | None, ...]:
 def _parquet(fields: WriteFacts, root: SparkNode, write: Write, context: Context) -> Write:
     if context.flag("spark.sql.parquet.writeLegacyFormat"):
         raise Unsupported("spark.sql.parquet.writeLegacyFormat is set")
-    options = _encoding(fields) | _times(root, write.partition_columns, context)
+    options = _encoding(fields) | _times(root, write, context)
     group_bytes = options.pop("group_bytes", write.group_bytes)
     ids = field_ids(fields.schema) if context.flag("spark.sql.parquet.fieldId.write.enabled") else ()
     return replace(write, encoding=Parquet(spark_metadata(fields), ids, **options), group_bytes=group_bytes)
@@ -120,7 +120,7 @@ _FORMATS: dict[str, Callable[[WriteFacts, SparkNode, Write, Context], Write]] = 
 }
 
 
-def of_facts(fields: WriteFacts, root: SparkNode, context: Context) -> Write:
+def of_facts(fields: WriteFacts, root: SparkNode, context: Context, written: tuple[int, ...] | None = None) -> Write:
     """How Spark's file writer would write the rows of `root`."""
     if fields.format not in _FORMATS:
         raise Unsupported(f"a write in the format {fields.format.rpartition('.')[2]}")
@@ -137,7 +137,7 @@ def of_facts(fields: WriteFacts, root: SparkNode, context: Context) -> Write:
         if type_.kind == "timestamp" and not fields.fixed_zone:
             raise Unsupported("a partition column of timestamps, in a zone where two of them can name one folder")
     most = max(0, fields.max_records) or None
-    write = Write(fields.schema, Encoding(), tuple(fields.partition_columns), max_rows=most)
+    write = Write(fields.schema, Encoding(), tuple(fields.partition_columns), written, max_rows=most)
     return _FORMATS[fields.format](fields, root, write, context)
 
 

@@ -18,7 +18,7 @@ _DELTA_LOG_SCANS = ("DeltaLogFileIndex", "Scan ExistingRDD Delta Table State", "
 _UNEXPLAINED = "no recorded cause: Stoker was switched off, or Spark planned the query ahead of its run"
 _HANDING_OVER = "handing over native results, and committing files"
 # These keep their first reason only where a region encodes the files.
-_COMMITTING = ("the operator DataWritingCommand", "the operator WriteFiles")
+_COMMITTING = ("the operator DataWritingCommand", "the operator WriteFiles", "the operator DeltaFiles")
 _DESCRIPTION_LENGTH = 120
 
 

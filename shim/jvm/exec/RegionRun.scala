@@ -248,8 +248,10 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
   /** Frees the blocks now. Otherwise Spark does so once the result is garbage. */
   def release(): Unit = {
     stages.values.foreach(stage => Try(stage.release()))
-    folder.foreach(files => Try(Utils.deleteRecursively(files)))
+    dropFiles()
   }
+
+  def dropFiles(): Unit = folder.foreach(files => Try(Utils.deleteRecursively(files)))
 }
 
 object RegionRun {

@@ -103,6 +103,8 @@ case class LineFacts(
 
 case class OrcFacts(codec: String, settings: Seq[String], inUtc: Boolean) extends Message
 
+case class DeltaWriteFacts(written: Seq[Int], measured: Seq[Seq[Int]], binBytes: Option[Long]) extends Message
+
 case class WriteFacts(
     format: String,
     bucketed: Boolean,
@@ -116,7 +118,8 @@ case class WriteFacts(
     version: String,
     deletesInput: Boolean,
     lines: Option[LineFacts] = None,
-    orc: Option[OrcFacts] = None)
+    orc: Option[OrcFacts] = None,
+    delta: Option[DeltaWriteFacts] = None)
   extends Message
 
 case class PlanNode(

@@ -62,9 +62,11 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
         case _ => wanted.fold[JsonNode](Json.obj())(fieldsOf(_, link))
       },
       table = table.map(own => own.describe(numbers.getOrElseUpdate(own.identity, (tables += own).size - 1))),
-      write = wanted.collect { case DataWritingCommandExec(command: InsertIntoHadoopFsRelationCommand, _) =>
-        Writes.describe(command, plan, FileTable.among(tables.toList).flatMap(_.relation.location.rootPaths))
-          .copy(lines = WrittenLine.describe(command, plan, parts, zones), orc = OrcWrites.describe(command, plan))
+      write = wanted.collect {
+        case files: DeltaFilesExec => files.job.facts
+        case DataWritingCommandExec(command: InsertIntoHadoopFsRelationCommand, _) =>
+          Writes.describe(command, plan, FileTable.among(tables.toList).flatMap(_.relation.location.rootPaths))
+            .copy(lines = WrittenLine.describe(command, plan, parts, zones), orc = OrcWrites.describe(command, plan))
       },
       rereadable = !staged && Readers.isRereadable(plan),
       columnar = !staged && plan.children.isEmpty && (plan.supportsColumnar || DriverTables.isScan(plan)),
@@ -102,6 +104,7 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
       val few = scan.rows.size.toLong * scan.output.size <= MaxLocalValues
       val rows = Some(scan.rows).filter(_ => few).map(_.map(Values.ofRow(_, scan.output.map(_.dataType))))
       Json.obj("rows" -> rows, "slices" -> scan.rows.size.min(scan.session.leafNodeDefaultParallelism))
+    case (files: DeltaFilesExec, _) => Json.obj("filters" -> parts.field(files.job.conditions))
     case (range: RangeExec, _) => Json.obj("range" -> Seq(range.start, range.end, range.step), "slices" -> range.numSlices)
     // Spark plans one aggregate as up to four operators. The first of them stands for the logical whole.
     case (_: BaseAggregateExec, Some(whole: Aggregate)) =>

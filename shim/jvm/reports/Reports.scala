@@ -147,6 +147,7 @@ object Reports {
       case command: CommandResultExec => tree(command.commandPhysicalPlan)
       case StokerCommandExec(command, _) => tree(command)
       case DataWritingCommandExec(_, write: StokerWriteExec) => tree(write.native)
+      case write: DeltaWriteExec if write.encoder.isDefined => tree(write.encoder.get)
       case _: StokerArgumentsExec | _: StokerResultsExec => tree(plan.children.head)
       case _ =>
         val cached = plan.children.collect { case StokerCacheExec(scan) if Caches.isArrow(scan) => scan }

@@ -24,14 +24,22 @@ object EncodedFiles {
   /** The file whose row this task is writing. */
   def current: EncodedFile = pending.get
 
-  /** A tracker that `trackers` replaces sees the one row of each file. The others are told of as many as it holds. */
-  def commit(
-      files: WriteFilesExec,
+  def commit(files: WriteFilesExec, encoded: RDD[Array[Byte]], spec: WriteFilesSpec): RDD[WriterCommitMessage] = {
+    val (headers, copying) = job(encoded, spec.description)
+    files
+      .withNewChildren(Seq(StokerRowsExec(copying.allColumns, () => headers)))
+      .executeWrite(WriteFilesSpec(copying, spec.committer, _ => None))
+  }
+
+  /**
+   * The row of each file, and the job that copies the files. A tracker that `trackers` replaces sees that one row. The
+   * others are told of as many as the file holds.
+   */
+  def job(
       encoded: RDD[Array[Byte]],
-      spec: WriteFilesSpec,
+      job: WriteJobDescription,
       measured: Seq[DataType] = Nil,
-      trackers: PartialFunction[WriteJobStatsTracker, WriteJobStatsTracker] = PartialFunction.empty): RDD[WriterCommitMessage] = {
-    val job = spec.description
+      trackers: PartialFunction[WriteJobStatsTracker, WriteJobStatsTracker] = PartialFunction.empty): (RDD[InternalRow], WriteJobDescription) = {
     val bucket = AttributeReference("bucket", IntegerType, nullable = false)()
     val columns = job.partitionColumns ++ job.bucketSpec.map(_ => bucket)
     val (keys, fields) = (columns.map(_.dataType).toList, measured.toList)
@@ -47,9 +55,7 @@ object EncodedFiles {
       columns, columns.drop(job.partitionColumns.size), job.partitionColumns, job.bucketSpec.map(_.copy(bucketIdExpression = bucket)),
       job.path, job.customPartitionLocations, 1, job.timeZoneId,
       job.statsTrackers.map(stock => trackers.lift(stock).getOrElse(new Counter(stock))).toList)
-    files
-      .withNewChildren(Seq(StokerRowsExec(columns, () => headers)))
-      .executeWrite(WriteFilesSpec(copying, spec.committer, _ => None))
+    (headers, copying)
   }
 
   private class Copier(stock: OutputWriterFactory, schema: StructType) extends OutputWriterFactory {

@@ -2,6 +2,7 @@ package org.apache.spark.sql.execution.stoker
 
 import scala.util.Try
 
+import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.fs.Path
 
 import org.apache.spark.sql.SaveMode
@@ -15,13 +16,17 @@ import org.apache.spark.sql.execution.datasources.parquet.ParquetOptions
 object Writes {
   def schemaOf(columns: Seq[Attribute]): String = AttributeSeq(columns).toStructType.json
 
+  def settings(hadoop: Configuration): Map[String, String] = {
+    val found = Map.newBuilder[String, String]
+    hadoop.getValByRegex("^(parquet\\.|zlib\\.compress\\.)").forEach((key, value) => found += key -> value)
+    found.result()
+  }
+
   /** `inputs` are the root paths of the query's scans. */
   def describe(command: InsertIntoHadoopFsRelationCommand, plan: SparkPlan, inputs: Seq[Path]): WriteFacts = {
     val columns = command.outputColumns.map(FileSourceMetadataAttribute.cleanupFileSourceMetadataInformation)
     val partitions = command.partitionColumns.map(_.exprId)
     val hadoop = plan.session.sessionState.newHadoopConfWithOptions(command.options)
-    val settings = Seq.newBuilder[(String, String)]
-    hadoop.getValByRegex("^(parquet\\.|zlib\\.compress\\.)").forEach((key, value) => settings += key -> value)
     val options = CaseInsensitiveMap(command.options)
     val most = options.get("maxRecordsPerFile")
     val zone = options.getOrElse("timeZone", plan.conf.sessionLocalTimeZone)
@@ -32,7 +37,7 @@ object Writes {
       partitionColumns = partitions.map(id => columns.indexWhere(_.exprId == id)),
       maxRecords = Try(most.fold(plan.conf.maxRecordsPerFile)(_.toLong)).toOption,
       codec = Try(new ParquetOptions(command.options, plan.conf).compressionCodecClassName).toOption,
-      settings = settings.result().toMap,
+      settings = settings(hadoop),
       overrides = Tables.overrides(command.options),
       fixedZone = Try(DateTimeUtils.getZoneId(zone).getRules.isFixedOffset).getOrElse(false),
       version = org.apache.spark.SPARK_VERSION_SHORT,

@@ -55,7 +55,7 @@ class Fields(msgspec.Struct, frozen=True, rename="camel"):
     It adds a scan's `filters` that need a subquery, a local table's `rows` if they are few, a join's `hints`, and a
     shuffle's `partitioning`, `keys` and `origin`. `partition_id` numbers a row's partition in a shuffle by hash, or its
     bucket in a write, whose files have the `bucket_order`.
-    A scan of a table format may have an `objection` to native reading.
+    A scan of a table format may have an `objection` to native reading. A Delta write's constraints are its `filters`.
     A join's `small_sides` are those that adaptive execution may find small enough to broadcast.
     The top operator of an aggregate has the `keys` and `results` of the whole.
     """
@@ -261,6 +261,18 @@ class OrcFacts:
 
 
 @dataclass(frozen=True)
+class DeltaWriteFacts:
+    """The places of the `written` columns, and the path from those to each field that is `measured` for statistics.
+
+    An optimised write has `bin_bytes`.
+    """
+
+    written: list[int]
+    measured: list[list[int]]
+    bin_bytes: int | None
+
+
+@dataclass(frozen=True)
 class WriteFacts:
     """`max_records` and `codec` are None where Spark will refuse them."""
 
@@ -277,6 +289,7 @@ class WriteFacts:
     deletes_input: bool
     lines: LineFacts | None = None
     orc: OrcFacts | None = None
+    delta: DeltaWriteFacts | None = None
 
 
 @dataclass(frozen=True)
