@@ -9,8 +9,9 @@ from tests.oracle import STOCK, answer, assert_same_rows, configured, place
 
 pytestmark = pytest.mark.long
 QUERY = """
-    SELECT *, binary(s) raw, tinyint(i) tiny, smallint(k) small, float(x) real, n * m wide, CAST(id AS DECIMAL(18, 2)) long,
-        1 one, array(1, 2) always, map('key', struct(true yes, s)) pairs, array(array(0), array(k)) lists,
+    SELECT *, binary(s) raw, tinyint(i) tiny, smallint(k) small, float(x) real, n * m wide,
+        CAST(id AS DECIMAL(18, 2)) long, 1 one, array(1, 2) always,
+        map('key', struct(true yes, s)) pairs, array(array(0), array(k)) lists,
         if(b, struct(7 seven, 'x' text, array(1.5) numbers, struct(2D two) inner), NULL) sometimes {}
     FROM t ORDER BY id"""
 READERS = [
