@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 import stoker
@@ -106,6 +107,10 @@ class IcebergTable(Table):
         return []
 
 
+def writer_of(path):
+    return "spark" if pq.read_metadata(path).created_by.startswith("parquet-mr version") else "native"
+
+
 def conditions(sequence):
     """Pairs of a condition for Spark and, if there is one, the same for the other reader. Each may skip files."""
     for name, own in sequence.fields.items():
@@ -143,7 +148,7 @@ def check_filters(sequence, stock, own):
 
 
 def check(spark, using, seed):
-    """Counts the steps by where they ran."""
+    """Counts the steps by where they ran, and the data files by who encoded them."""
     draw, twin = {"delta": (DeltaSequence, DeltaTable), "iceberg": (IcebergSequence, IcebergTable)}[using]
     sequence = draw(seed, spark.version)
     stock, own = (twin(spark, f"{name}{seed}", sequence) for name in ("stock", "own"))
@@ -167,11 +172,14 @@ def check(spark, using, seed):
     version, rows = sequence.choice.choice(snapshots)
     assert spelt(rows_of(spark, f"SELECT * FROM {own.name} VERSION AS OF {version}", {})) == rows
     check_filters(sequence, stock, own)
-    return places
+    files = (path for path in own.folder.rglob("[!.]*.parquet") if "_delta_log" not in path.parts)
+    return places, Counter(map(writer_of, files))
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("using", ["delta", "iceberg"])
 def test_sequences(spark, using):
-    places = sum((check(spark, using, seed) for seed in range(6)), Counter())
+    counts = [check(spark, using, seed) for seed in range(6)]
+    places, writers = (sum(own, Counter()) for own in zip(*counts, strict=True))
+    assert writers["native"] >= 0.3 * writers.total(), writers
     assert places["native"] + places["mixed"] >= 0.7 * places.total(), places
