@@ -17,6 +17,7 @@ CACHED = "a cache keeps Spark's partitions and row order, which seeded samples o
 IDS_LEAVE = "one of Spark's operators sorts by its row ids"
 SHUFFLED_INDEX = "an index of the pandas API, where Spark's shuffle or partitions would show"
 MANY_GROUPS = "an aggregate whose value may show how Spark sorts many groups"
+STORES_VECTORS = "Delta's own code stores the deletion vectors"
 # These are causes only where there is no other. The work beside a Spark operator is often too little by itself.
 _LAST_RESORTS = (TOO_SMALL, DOES_NOT_PAY, "a subquery that is not wholly native", IDS_LEAVE)
 _NEVER = ("its input comes from Spark", "it has already run", BENEATH_CHANCE)
@@ -25,6 +26,7 @@ _REMEDIES = {
     TOO_SMALL: "Nothing needs to change: Spark is as fast on so little. Lower that setting to offload it anyway.",
     DOES_NOT_PAY: "Select fewer columns, or filter or aggregate before the rows leave the query.",
     BATCHES_SHOW: "Nothing needs to change: the work above the function can still be native.",
+    STORES_VECTORS: "Nothing needs to change: that step has one row for each file.",
     MANY_GROUPS: (
         "Set `spark.sql.objectHashAggregate.sortBased.fallbackThreshold` above the number of groups, and save or cache"
         " the rows first if one of Spark's operators makes them."

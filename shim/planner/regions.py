@@ -28,7 +28,7 @@ from stoker.planner.messages.calls import Choice, Grouping, Reason
 from stoker.planner.objections import Objections
 from stoker.planner.operators import TRANSLATORS
 from stoker.planner.spark_order import SEQUENCE
-from stoker.planner.spark_plan import SparkNode
+from stoker.planner.spark_plan import SparkNode, find
 from stoker.planner.translation import Native, Translation
 from stoker.rewrite import positions
 from stoker.rewrite.ir import plans as p
@@ -38,10 +38,19 @@ from stoker.rewrite.ir.nodes import Unsupported
 _WRITES = {writes.COMMAND: writes.translate, delta_writes.FILES: delta_writes.translate}
 
 
+def _why_untranslated(node: SparkNode) -> str:
+    if node.kind == "stage":
+        return "it has already run"
+    is_typed = node.name in ("DeserializeToObject", "MapPartitions", "SerializeFromObject")
+    if is_typed and any(find([below.fields.results for below in node.walk()], row_order.DELETION_VECTOR)):
+        return causes.STORES_VECTORS
+    return f"the operator {node.name}"
+
+
 def _translate(node: SparkNode, done: Mapping[int, Native], context: Context, checked: dict[p.Plan, str]) -> Native:
     """`checked` has the parts of plans that the engine can run, each with the name of Spark's operator for it."""
     if node.kind not in TRANSLATORS:
-        raise Unsupported("it has already run" if node.kind == "stage" else f"the operator {node.name}")
+        raise Unsupported(_why_untranslated(node))
     if node.data.chance and node not in context.numbering.ids and not file_names.is_all_that_varies(node):
         raise Unsupported(f"the function {node.data.chance[0]}, which depends on Spark's partitions or on chance")
     fields.check_operator(node)

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 import stoker
+from stoker.causes import STORES_VECTORS
 from tests.oracle import DISTRIBUTED, FORCE_RERUN, STOCK, configured
 
 VERIFIED = {"spark.stoker.verify.fraction": "1"}
@@ -132,7 +133,7 @@ def test_delta_with_vectors_a_change_feed_and_row_tracking(spark):
     twins = Twins(spark, "delta", partitioned=False, **features)
     twins.natively(UPSERT, {"spark.databricks.delta.schema.autoMerge.enabled": "true"})
     twins.natively("MERGE INTO {} t USING changes s ON t.k = s.k div 60 WHEN MATCHED THEN DELETE")
-    twins.natively(UPDATE)
+    assert twins.natively(UPDATE).causes == [STORES_VECTORS]
 
 
 @pytest.mark.long
