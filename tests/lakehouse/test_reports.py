@@ -28,7 +28,7 @@ def test_statements_in_reports_and_in_the_event_log(tmp_path):
     for using, table in TABLES.items():
         frame.writeTo(table).using(using).create()
         reports = [stoker.report(frame)]
-        more = spark.sql("SELECT int(id) v, int(id + 500) id FROM range(9)")
+        more = spark.sql("SELECT id v, id + 500 id FROM range(9)")
         more.writeTo(table).append()
         reports.append(stoker.report(more))
         for statement in (MERGE, "UPDATE {} SET v = 0 WHERE id % 3 = 0", "DELETE FROM {} WHERE id % 5 = 0"):
