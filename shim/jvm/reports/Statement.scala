@@ -10,7 +10,7 @@ import org.apache.spark.sql.catalyst.plans.logical._
 import org.apache.spark.sql.connector.catalog.{CatalogPlugin, Identifier}
 import org.apache.spark.sql.execution.command.{CreateDataSourceTableAsSelectCommand, DataWritingCommand}
 import org.apache.spark.sql.execution.datasources._
-import org.apache.spark.sql.execution.datasources.v2.{DataSourceV2Relation, DataSourceV2ScanRelation, FileTable}
+import org.apache.spark.sql.execution.datasources.v2.{DataSourceV2Relation, DataSourceV2ScanRelation, FileTable => V2FileTable}
 import org.apache.spark.sql.execution.stoker.Reflection.Reflected
 import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.sources.DataSourceRegister
@@ -92,7 +92,7 @@ object Statement {
 
   private def formatOf(source: AnyRef): String = libraryOf(source).getOrElse(source match {
     case named: DataSourceRegister => named.shortName
-    case files: FileTable => files.formatName
+    case files: V2FileTable => files.formatName
     case _ => Utils.getSimpleName(source.getClass).stripSuffix("$").stripSuffix("Table")
   })
 }
