@@ -33,7 +33,9 @@ class _Run:
 
 
 @contextmanager
-def session(properties: Mapping[str, str], tables: Mapping[str, Path], lakehouse: Lakehouse | None = None) -> Iterator[SparkSession]:
+def session(
+    properties: Mapping[str, str], tables: Mapping[str, Path], lakehouse: Lakehouse | None = None
+) -> Iterator[SparkSession]:
     """A session with Stoker and a view of each table. Spark's SQL settings keep their defaults."""
     defaults = {
         "spark.app.name": "stoker tpch",
@@ -70,7 +72,9 @@ def _driver_memory() -> str:
     return f"{min(max(machine_memory() // 3 >> 20, 1 << 10), 32 << 10)}m"
 
 
-def measure(spark: SparkSession, name: str, query: str, rounds: int, parquet: SparkSession | None = None) -> QueryResult:
+def measure(
+    spark: SparkSession, name: str, query: str, rounds: int, parquet: SparkSession | None = None
+) -> QueryResult:
     """Compares the answers of every round. A failure with Stoker on counts as a difference.
 
     Stoker is also timed in the session `parquet`.

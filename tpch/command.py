@@ -65,7 +65,9 @@ def _benchmark(
             progress.console.print(display.line(measured[-1]))
             progress.advance(task)
         master, cores = properties["spark.master"], spark.sparkContext.defaultParallelism
-        return Results(options.scale, options.rounds, master, cores, spark.version, __version__, measured, options.format)
+        return Results(
+            options.scale, options.rounds, master, cores, spark.version, __version__, measured, options.format
+        )
 
 
 def _publish(results: Results, json: Path | None, chart: Path | None) -> None:

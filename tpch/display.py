@@ -15,7 +15,9 @@ def progress() -> Progress:
 
 def line(query: QueryResult) -> str:
     times = f"Spark {query.spark_seconds:6.2f} s   Stoker {query.stoker_seconds:6.2f} s   {query.speedup:5.1f}x"
-    return f"{query.name:<4} {times}   {query.where}, {'equal' if query.equal else 'DIFFERENT'}{_against_parquet(query)}"
+    return (
+        f"{query.name:<4} {times}   {query.where}, {'equal' if query.equal else 'DIFFERENT'}{_against_parquet(query)}"
+    )
 
 
 def _against_parquet(timed: QueryResult | Results) -> str:

@@ -17,6 +17,7 @@ from stoker.settings import ENABLED
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+_THINNED = "lineitem"
 _DELETED = "pmod(xxhash64(l_orderkey, l_linenumber), 100) = 0"
 _CATALOG = "spark.sql.catalog.tpch"
 
@@ -26,8 +27,10 @@ def _quoted(folder: Path) -> str:
 
 
 def _convert_to_delta(spark: "SparkSession", folder: Path, table: str) -> None:
-    spark.sql(f"CONVERT TO DELTA parquet.{_quoted(folder)}")
-    spark.sql(f"ALTER TABLE {table} SET TBLPROPERTIES (delta.enableDeletionVectors = true)")
+    # Statistics would take a scan of every column, and rule out nothing in a table of one file.
+    spark.sql(f"CONVERT TO DELTA parquet.{_quoted(folder)} NO STATISTICS")
+    if folder.name == _THINNED:
+        spark.sql(f"ALTER TABLE {table} SET TBLPROPERTIES (delta.enableDeletionVectors = true)")
 
 
 def _add_to_iceberg(spark: "SparkSession", folder: Path, table: str) -> None:
@@ -135,7 +138,7 @@ class Lakehouse:
             for number, file in enumerate(sorted(path.rglob("[!._]*.parquet")) if path.is_dir() else [path]):
                 _link(file, folder / self.format.files / f"part-{number}.parquet")
             self.format.adopt(spark, folder, self.format.table(folder))
-        spark.sql(f"DELETE FROM {self.format.table(self._folder / 'lineitem')} WHERE {_DELETED}")
+        spark.sql(f"DELETE FROM {self.format.table(self._folder / _THINNED)} WHERE {_DELETED}")
 
 
 def _link(file: Path, target: Path) -> None:

@@ -71,6 +71,8 @@ def test_a_difference_is_shown_and_fails_the_command(machine, cli, tmp_path, mon
         ("--json absent/out.json", "not a file in a writable folder"),
         ("--json .", "not a file in a writable folder"),
         ("--chart out.doc", "must end in"),
+        ("--format hudi", "invalid choice"),
+        ("--format delta --against duckdb", "takes no other --format"),
         ("--conf spark.ui.enabled", "KEY=VALUE"),
         ("--conf spark.stoker.enable=true", "Did you mean"),
     ],
@@ -84,6 +86,11 @@ def test_bad_arguments(machine, cli, line, message):
 def test_missing_extra(machine, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "rich", None)
     assert "rich is missing. Install Stoker with its tpch extra" in cli("tpch").refused()
+
+
+def test_a_format_needs_a_spark_that_it_fits(machine, cli):
+    machine.install("4.3.0")
+    assert "the Iceberg tables need Spark 3.5 or 4.1" in cli("tpch", "--format", "iceberg").refused()
 
 
 def test_refuses_to_compare_spark_with_itself(machine, cli):

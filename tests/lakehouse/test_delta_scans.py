@@ -63,7 +63,7 @@ def test_vectors(spark, tmp_path):
 
     for vector in tmp_path.glob("deletion_vector_*.bin"):
         vector.unlink()
-    with pytest.raises(Exception, match="deletion_vector_|FAILED_READ_FILE"):
+    with pytest.raises(Exception, match=r"deletion_vector_|FAILED_READ_FILE"):
         spark.sql(plain).collect()
 
 
@@ -107,6 +107,39 @@ def test_row_tracking_and_a_feed_made_from_vectors(spark, tmp_path):
     compare(spark, f"SELECT id, _metadata.row_id, _metadata.row_commit_version FROM {name} ORDER BY id", ordered=True)
     query = f"SELECT id, _change_type, _commit_version FROM table_changes_by_path('{tmp_path}', 1) ORDER BY 1, 2, 3"
     compare(spark, query, "mixed", ordered=True)
+
+
+@pytest.mark.long
+def test_the_driver_chooses_the_files_that_a_job_would(spark, tmp_path):
+    name = table(spark, tmp_path, VECTORS, "DELETE FROM $ WHERE id % 7 = 0", layout="PARTITIONED BY (g)")
+    jobs = spark._jsc.sc().dagScheduler().numTotalJobs
+
+    def chosen(condition):
+        plan = spark.sql(f"SELECT id FROM {name} WHERE {condition}")._jdf.queryExecution().optimizedPlan()
+        return list(plan.collectLeaves().head().relation().location().inputFiles())
+
+    conditions = ("true", "g > 3", "id > 999999", "g IS NULL AND id < 50", "CAST(g AS STRING) LIKE '2%' OR g = 0")
+    with configured(spark, STOCK):
+        wanted = list(map(chosen, conditions))
+    assert len(set(map(len, wanted))) > 3
+    assert list(map(chosen, conditions)) == wanted
+    spark.sql(f"SELECT sum(n) FROM {name}").collect()
+    before = jobs()
+    assert list(map(chosen, conditions)) == wanted
+    exists = f"SELECT count(*) FROM {name} x WHERE x.id > x.n AND EXISTS (SELECT 1 FROM {name} y WHERE y.id = x.n)"
+    spark.sql(exists).collect()
+    assert jobs() == before + 1
+    compare(spark, exists)
+    spark.sql(f"DELETE FROM {name} WHERE g > 3")
+    assert chosen("g > 3") == []
+
+
+@pytest.mark.long
+def test_join_keys_skip_mapped_partitions(spark, tmp_path):
+    properties = f"{VECTORS}, delta.columnMapping.mode = 'name'"
+    name = table(spark, tmp_path, properties, "DELETE FROM $ WHERE id % 7 = 0", layout="PARTITIONED BY (g)")
+    query = f"SELECT sum(x.n), max(x.s), max(x.ts) FROM {name} x JOIN t ON x.g = t.id WHERE t.id = 2 OR t.s = 'absent'"
+    assert compare(spark, query).metrics["filesSkipped"] > 0
 
 
 @pytest.mark.long

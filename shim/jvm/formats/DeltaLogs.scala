@@ -13,10 +13,13 @@ object DeltaLogs {
 
   def isQuery(plan: LogicalPlan): Boolean = plan.exists {
     case stored: LogicalRelation => PartialFunction.cond(stored.relation) { case files: HadoopFsRelation => files.location.getClass.getName == LogFiles }
-    case rows: LogicalRDD => Option(rows.rdd.name).exists(name => CachedStates.exists(name.startsWith)) || holdsActions(rows)
+    case rows: LogicalRDD => isState(rows) || holdsActions(rows)
     case rows: LocalRelation => holdsActions(rows)
     case _ => false
   }
+
+  /** Whether it is a snapshot that Delta has cached. */
+  def isState(rows: LogicalRDD): Boolean = Option(rows.rdd.name).exists(name => CachedStates.exists(name.startsWith))
 
   private def holdsActions(leaf: LogicalPlan): Boolean = Actions.exists(_.forall(name => leaf.output.exists(_.name == name)))
 }

@@ -80,7 +80,20 @@ object DeltaTable {
 
   def of(scan: FileSourceScanExec): Option[DeltaTable] = Some(scan).filter(_.relation.fileFormat.className == Format).map { _ =>
     def testsVector(filter: Expression) = filter.references.exists(_.name == IsDeleted)
-    new DeltaTable(scan.copy(dataFilters = scan.dataFilters.filterNot(testsVector)))
+    val pruned = scan.copy(dataFilters = scan.dataFilters.filterNot(testsVector))
+    new DeltaTable(Try(asPrepared(pruned)).getOrElse(pruned))
+  }
+
+  /** With the very filters by which Delta has chosen its files, if its own differ only by those that Delta had no use for. */
+  private def asPrepared(scan: FileSourceScanExec): FileSourceScanExec = {
+    val chosen = scan.relation.location.call[AnyRef]("preparedScan")
+    val (used, all) = (chosen.call[ExpressionSet]("filtersUsedForSkipping").toList, chosen.call[ExpressionSet]("allFilters").toList)
+    val own = Tables.byName((scan.partitionFilters ++ scan.dataFilters).filterNot(Tables.needsSubquery))
+    if (!Tables.byName(used).subsetOf(own) || !own.subsetOf(Tables.byName(all))) scan
+    else {
+      val (ofPartitions, ofData) = used.partition(_.references.forall(column => scan.relation.partitionSchema.fieldNames.contains(column.name)))
+      scan.copy(partitionFilters = ofPartitions ++ scan.partitionFilters.filter(Tables.needsSubquery), dataFilters = ofData)
+    }
   }
 
   /** One of Delta's Scala objects. */

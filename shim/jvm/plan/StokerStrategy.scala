@@ -22,13 +22,16 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
   import StokerStrategy._
 
   override def apply(plan: LogicalPlan): Seq[SparkPlan] = (plan, Driver.active) match {
-    case (ReturnAnswer(root), Some(driver)) if !inside.get && wanted(root, driver) =>
+    case (ReturnAnswer(root), Some(driver)) if planning.get == null && wanted(root, driver) =>
       val caching = Caches.isFilledBy(root)
       val stock = planStock(root)
       EventLogs.announce(driver.spark, root)
       val chosen = driver.givenUp.fold(offloaded(stock, caching, driver))(Reports.explainAll(stock, _))
       if (driver.spark.isEventLogEnabled) EventLogs.post(driver.spark, "stayed", Reports.reasonsIn(chosen))
       Seq(if (root.exists(_.isInstanceOf[LogicalQueryStage])) DynamicPruning.givenBack(chosen) else chosen)
+    // Delta also asks while Spark plans another query.
+    case (ReturnAnswer(root), Some(_)) if (planning.get ne root) && isEnabled(SQLConf.get) && DeltaStateExec.fits(root) =>
+      Seq(DeltaStateExec(planStock(root))(root))
     case _ => Nil
   }
 
@@ -40,9 +43,10 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
   }
 
   private def planStock(root: LogicalPlan): SparkPlan = {
-    inside.set(true)
+    val outer = planning.get
+    planning.set(root)
     try sparkPlanner().plan(ReturnAnswer(root)).next()
-    finally inside.remove()
+    finally planning.set(outer)
   }
 
   private def offloaded(stock: SparkPlan, caching: Boolean, driver: Driver): SparkPlan =
@@ -139,7 +143,8 @@ object StokerStrategy {
   private def isLegacyAtDefault(key: String, value: String): Boolean =
     key.startsWith("spark.sql.legacy.") && Try(new SQLConf().getConfString(key).equalsIgnoreCase(value.trim)).getOrElse(false)
 
-  private val inside = ThreadLocal.withInitial[Boolean](() => false)
+  /** The query that Spark is planning on this thread, for Stoker. */
+  private val planning = new ThreadLocal[LogicalPlan]
   private val Offloaded = TreeNodeTag[Unit]("stoker.offloaded")
   private val KeptOnSpark = TreeNodeTag[Unit]("stoker.keptOnSpark")
 }

@@ -31,9 +31,11 @@ object Tables {
     val parsing = LineParser.of(scan).map(_ => (scan.requiredSchema, scan.relation.dataSchema, scan.relation.options))
     val hasMetadata = scan.fileConstantMetadataColumns.nonEmpty // Spark lists files by them.
     val filters = if (location.isInstanceOf[PartitioningAwareFileIndex] && parsing.isEmpty && !hasMetadata) Nil else scan.dataFilters
-    val byName = (staticFilters(scan) ++ filters).map(_.transform { case a: Attribute => UnresolvedAttribute.quoted(a.name) })
-    (System.identityHashCode(location), location, scan.relation.partitionSchema, byName.toSet, parsing, constants(scan))
+    (System.identityHashCode(location), location, scan.relation.partitionSchema, byName(staticFilters(scan) ++ filters), parsing, constants(scan))
   }
+
+  /** Comparable between two scans of a table. */
+  def byName(filters: Seq[Expression]): Set[Expression] = filters.map(_.transform { case a: Attribute => UnresolvedAttribute.quoted(a.name) }).toSet
 
   def constants(scan: FileSourceScanExec): List[String] = scan.fileConstantMetadataColumns.map(_.name).toList
 
