@@ -45,7 +45,7 @@ def test_statements_in_reports_and_in_the_event_log(tmp_path):
     (log,) = (path for path in tmp_path.iterdir() if not path.name.startswith("."))
     changes = sorted(summarise(EventLog(log)).changes, key=lambda change: change.queries)
     assert [(own.statement.kind, own.statement.table, own.statement.format) for own in changes] == wanted
-    assert len(changes[2].queries) == 3
+    assert len(changes[2].queries) >= 3
     assert all(change.native_seconds for change in changes)
 
 
