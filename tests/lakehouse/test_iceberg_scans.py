@@ -12,7 +12,8 @@ SMALL_PARTS = "'write.parquet.row-group-size-bytes' = '4096', 'read.split.target
 ROWS = """SELECT CAST(id AS INT) id, 'p' || id % 3 part, CAST(id / 8 AS DECIMAL(9, 2)) price,
     CAST(id / 4 AS FLOAT) f, timestamp_seconds(id * 7777777L - 30000000000) ts, date_from_unix_date(id * 99 - 200000) d,
     IF(id % 7 = 0, NULL, named_struct('x', CAST(id AS INT), 'y', 'y' || id)) point,
-    array(named_struct('a', id, 'b', 'b')) items, map('k', id) tags FROM (SELECT CAST(id AS INT) id FROM range({}, {}, 1, 1))"""
+    array(named_struct('a', id, 'b', 'b')) items, map('k', id) tags
+    FROM (SELECT CAST(id AS INT) id FROM range({}, {}, 1, 1))"""
 
 
 def on_spark(spark, *statements):
@@ -135,7 +136,8 @@ def test_deletes_by_equality(spark, tmp_path):
     compare(spark, " UNION ".join(halves))
 
     delete_by_equality(spark, name, tmp_path / "b.parquet", with_id("part", pa.string(), 2), ["p1", None], 2)
-    on_spark(spark, f"ALTER TABLE {name} DROP COLUMN part")
+    if spark.version >= "4":  # Before that, Iceberg's own reader can't find a key that was dropped.
+        on_spark(spark, f"ALTER TABLE {name} DROP COLUMN part")
     compare(spark, f"SELECT count(*), sum(id) FROM {name}")
     point, x = (java_table(spark, name).schema().findField(path).fieldId() for path in ("point", "point.x"))
     field = with_id("point", pa.struct([with_id("x", pa.int32(), x)]), point)
@@ -274,7 +276,7 @@ def test_a_copy_on_write_scan_reads_the_files_that_are_replaced(spark):
             spark.sql(f"UPDATE {name} SET f = 0 WHERE id IN (SELECT id * 3 + 1 FROM range(20))")
             spark.sql(f"""MERGE INTO {name} t USING (SELECT id * 3 + 2 id FROM range(20) GROUP BY 1) s ON t.id = s.id
                 WHEN MATCHED THEN UPDATE SET price = 0""")
-            spark.sql(f"CALL ice.system.rewrite_data_files('{name}', options => map('rewrite-all', 'true'))")
+            spark.sql(f"CALL ice.system.rewrite_data_files(table => '{name}', options => map('rewrite-all', 'true'))")
         counts = "summary['deleted-data-files'], summary['deleted-records'], summary['added-records']"
         queries = f"SELECT * FROM {name} ORDER BY id", f"SELECT {counts} FROM {name}.snapshots ORDER BY committed_at"
         return [answer(spark, query, STOCK).rows for query in queries]

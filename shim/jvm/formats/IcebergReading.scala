@@ -2,11 +2,12 @@ package org.apache.spark.sql.execution.stoker
 
 import java.io.{DataInputStream, InputStream, ObjectOutputStream}
 import java.util.{Arrays, Collections}
+import java.util.concurrent.Semaphore
 import java.util.function.LongConsumer
 
 import scala.collection.concurrent.TrieMap
 
-import org.apache.spark.{Partition, SparkContext, TaskContext}
+import org.apache.spark.{Partition, SparkContext, SparkEnv, TaskContext}
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.connector.read.{InputPartition, PartitionReader, PartitionReaderFactory}
@@ -51,9 +52,10 @@ class IcebergReading(template: InputPartition) extends FileAccess {
   def deletedPlaces(task: AnyRef)(deleted: Long => Unit): Unit = {
     val columns = Seq("ROW_POSITION", "IS_DELETED").map(IcebergReading.metadataColumn(template, _))
     if (task.all("deletes").exists(IcebergFile.isByEquality)) {
-      Utils.tryWithResource(reader(wholeFile(task, withDeletes = true), columns)) { rows =>
+      IcebergReading.keySets.acquire()
+      try Utils.tryWithResource(reader(wholeFile(task, withDeletes = true), columns)) { rows =>
         while (rows.next()) if (rows.get.getBoolean(1)) deleted(rows.get.getLong(0))
-      }
+      } finally IcebergReading.keySets.release()
     } else {
       Utils.tryWithResource(reader(task, columns)) { unread =>
         val arguments = Seq(unread, IcebergFile.location(task), task.get[AnyRef]("deletes"), construct[AnyRef](named("deletes.DeleteCounter")), Boolean.box(true))
@@ -76,7 +78,7 @@ class IcebergReading(template: InputPartition) extends FileAccess {
       if (ranged.isInstance(stream)) {
         ranged.getMethod("readFully", classOf[Long], classOf[Array[Byte]]).invoke(stream, Long.box(offset), bytes)
       } else {
-        stream.call[AnyRef]("seek", offset)
+        named("io.SeekableInputStream").getMethod("seek", classOf[Long]).invoke(stream, Long.box(offset))
         new DataInputStream(stream).readFully(bytes)
       }
     }
@@ -85,6 +87,9 @@ class IcebergReading(template: InputPartition) extends FileAccess {
 }
 
 object IcebergReading {
+  /** Each reader holds a set of deleted keys. The heap is sized for one of them to a task. */
+  private lazy val keySets = new Semaphore(SparkEnv.get.conf.getInt("spark.executor.cores", Runtime.getRuntime.availableProcessors))
+
   /** Iceberg's code for Spark 3.5 differs a little from that for Spark 4.1. */
   private def hasBranch(partition: InputPartition) = partition.getClass.getDeclaredFields.exists(_.getName == "branch")
 
