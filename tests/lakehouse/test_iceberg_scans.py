@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import stoker
 from tests.oracle import DISTRIBUTED, FORCE_RERUN, STOCK, answer, compare, configured
 
 BOTH = ({}, DISTRIBUTED)
@@ -272,10 +273,14 @@ def test_a_copy_on_write_scan_reads_the_files_that_are_replaced(spark):
     def history(name, settings):
         on_spark(spark, f"CREATE TABLE {name} USING iceberg PARTITIONED BY (part) AS {ROWS.format(0, 300)}")
         with configured(spark, settings):
-            spark.sql(f"DELETE FROM {name} WHERE id IN (SELECT id * 3 FROM range(20))")
-            spark.sql(f"UPDATE {name} SET f = 0 WHERE id IN (SELECT id * 3 + 1 FROM range(20))")
-            spark.sql(f"""MERGE INTO {name} t USING (SELECT id * 3 + 2 id FROM range(20) GROUP BY 1) s ON t.id = s.id
-                WHEN MATCHED THEN UPDATE SET price = 0""")
+            for statement in (
+                f"DELETE FROM {name} WHERE id IN (SELECT id * 3 FROM range(20))",
+                f"UPDATE {name} SET f = 0 WHERE id IN (SELECT id * 3 + 1 FROM range(20))",
+                f"""MERGE INTO {name} t USING (SELECT id * 3 + 2 id FROM range(20) GROUP BY 1) s ON t.id = s.id
+                    WHEN MATCHED THEN UPDATE SET price = 0""",
+            ):
+                report = stoker.report(spark.sql(statement))
+                assert ("BatchScan" in report.native_operators) == (settings != STOCK), report
             spark.sql(f"CALL ice.system.rewrite_data_files(table => '{name}', options => map('rewrite-all', 'true'))")
         counts = "summary['deleted-data-files'], summary['deleted-records'], summary['added-records']"
         queries = f"SELECT * FROM {name} ORDER BY id", f"SELECT {counts} FROM {name}.snapshots ORDER BY committed_at"
