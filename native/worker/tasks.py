@@ -14,6 +14,7 @@ from stoker.native.cudf import device
 from stoker.native.duckdb.engine import MOST_BATCH_ROWS, DuckDB
 from stoker.native.engine import Bindings, Cancellation, Engine, Limits
 from stoker.native.failures import OutOfMemory, Rerun, Unusable
+from stoker.native.io.writing.deletes import DeletingDealer
 from stoker.native.io.writing.files import FileDealer
 from stoker.native.replay import saved
 from stoker.native.user_functions import UserCode
@@ -63,9 +64,10 @@ class Runner:
             raise Rerun(self._gpu)
         return self._gpu
 
-    def _dealer(self, fragment: Fragment, bindings: Bindings, limits: Limits) -> Dealer | FileDealer:
+    def _dealer(self, fragment: Fragment, bindings: Bindings, limits: Limits) -> Dealer | FileDealer | DeletingDealer:
         if fragment.sink.write:
-            return FileDealer(fragment.sink.write, fragment.sink.partitions, fragment.plan.types, limits, bindings)
+            dealer = DeletingDealer if fragment.sink.write.deletes else FileDealer
+            return dealer(fragment.sink.write, fragment.sink.partitions, fragment.plan.types, limits, bindings)
         most_bytes = limits.memory // (limits.threads * _MEMORY_PER_GATHERED_BYTE)
         return Dealer(fragment.sink, fragment.plan.types, self._duckdb.partitions_of, most_bytes)
 

@@ -130,6 +130,9 @@ class Write(Node):
 
     A file ends at `max_rows`, or once it has `max_bytes`. Its rows are encoded `group_bytes` of Arrow at a time.
     `statistics` has the path of each field to measure: its column among the written, and then its place in each parent.
+    `deletes` has the columns for a position, its file's path, and other facts of that file. A row with a position goes
+    into no file. If `deletes_by_file`, only those of one path have to reach the same task of Spark's.
+    Rows that belong `together` may be cut into shares of `share_bytes`, which are encoded side by side.
     Finished files wait in `folder`, where worker and driver share a machine, and otherwise in the task's blocks.
     """
 
@@ -146,6 +149,9 @@ class Write(Node):
     max_bytes: int | None = None
     group_bytes: int = 128 << 20
     statistics: tuple[tuple[int, ...], ...] | None = None
+    deletes: tuple[int, ...] = ()
+    deletes_by_file: bool = False
+    share_bytes: int | None = None
     folder: str | None = None
     spread: Spread | None = None
 

@@ -12,7 +12,7 @@ from stoker.rewrite.ir.fragments import RANKS_PER_PARTITION, Sink, Split
 from stoker.rewrite.ir.types import INTEGER, LONG, Type
 from stoker.rewrite.policy import MIB
 from stoker.rewrite.stages.cluster import Stage
-from stoker.rewrite.stages.flows import Flow, each, flow_bytes, is_one_task
+from stoker.rewrite.stages.flows import Flow, Stored, each, flow_bytes, is_one_task
 from stoker.rewrite.stages.launcher import Launcher
 
 # Of Arrow, which is about what Spark aims at for a partition of a compressed shuffle.
@@ -70,13 +70,13 @@ def _narrowed(flow: Flow, write: Write) -> tuple[Flow, Write]:
     """To the columns that the encoder needs. A number that the rows are spread by comes last."""
     types, spread = flow[0].plan.types, write.spread
     written = write.written_among(len(types))
-    used = sorted({*written, *write.partition_columns})
+    used = sorted({*written, *write.partition_columns, *write.deletes})
     if spread and spread.column is not None:
         write = replace(write, spread=replace(spread, column=len(used)))
         used.append(spread.column)
-    keys = tuple(map(used.index, write.partition_columns))
+    keys, written, deletes = (tuple(map(used.index, own)) for own in (write.partition_columns, written, write.deletes))
     flow = each(flow, lambda child: p.projected(child, [Column(index, types[index]) for index in used]))
-    return flow, replace(write, partition_columns=keys, written=tuple(map(used.index, written)))
+    return flow, replace(write, partition_columns=keys, written=written, deletes=deletes)
 
 
 def encoding(
@@ -87,6 +87,10 @@ def encoding(
     if write.spread:
         flow, spread = _spread(flow, write.spread, write.spread.sources or _sparks_partitions(plan, tables), launcher)
         write = replace(write, spread=spread)
+    elif write.together is not None and write.share_bytes and not is_one_task(flow):
+        keys = [plan.columns[index] for index in write.together]
+        stage = launcher.hash_stage(flow, keys) if keys else launcher.stage(flow, Sink())
+        flow = [launcher.source(Stored(launcher.run([stage])[0], share_bytes=write.share_bytes), flow)]
     elif write.together == ():
         flow = [launcher.gather(flow)]
     elif write.together is not None:

@@ -24,13 +24,15 @@ class Table:
 class Stored:
     """A stage's output. `keys` are the columns that it was hashed by, and `summarised` those with known ranges.
 
-    The `inexact` columns may get other values if the stage is run again.
+    The `inexact` columns may get other values if the stage is run again. The rows of one key may go to several
+    tasks if they exceed `share_bytes`.
     """
 
     written: Written
     keys: tuple[int, ...] = ()
     summarised: tuple[int, ...] = ()
     inexact: frozenset[int] = frozenset()
+    share_bytes: int | None = None
 
 
 @dataclass(frozen=True)

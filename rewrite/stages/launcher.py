@@ -141,6 +141,8 @@ class Launcher:
             return [({slot: tuple(splits)}, {}) for splits in packed]
         stored = {slot: source.written for slot in pipe.divided if isinstance(source := pipe.sources[slot], Stored)}
         count = packing.task_count(sum(written.bytes for written in stored.values()), self.policy)
+        if first.share_bytes:
+            return [({}, {slot: [read]}) for read in packing.shares(first.written, count, first.share_bytes)]
         if len(first.written.partition_bytes) == 1:
             sizes = [outcome.bytes for outcome in first.written.outcomes]
             return [({}, {slot: self._reads(first, tasks)}) for tasks in packing.runs(sizes, count)]

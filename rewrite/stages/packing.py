@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from stoker.rewrite.ir.fragments import Split
 from stoker.rewrite.policy import Policy
+from stoker.rewrite.stages.cluster import Read, Written
 
 # Opening a file costs about as much as reading this many bytes.
 _OPENING_BYTES = 64 << 10
@@ -29,6 +30,17 @@ def runs(sizes: Sequence[float], count: int) -> list[range]:
             starts.append(index)
         before += size
     return [range(start, end) for start, end in zip(starts, [*starts[1:], len(sizes)], strict=True)]
+
+
+def shares(written: Written, count: int, share_bytes: int) -> list[Read]:
+    """Runs of partitions. One that holds several shares is cut between the tasks that wrote it."""
+    sizes, by_task = written.partition_bytes, [outcome.bytes for outcome in written.outcomes]
+    unpacked = written.bytes / max(1, sum(sizes))
+    return [
+        written.read(tasks, run)
+        for run in runs(sizes, count)
+        for tasks in runs(by_task, max(1, math.ceil(max(sizes[run.start : run.stop]) * unpacked / share_bytes)))
+    ]
 
 
 def pack_files(files: Sequence[Split], policy: Policy, read: float = 1.0) -> list[list[Split]]:

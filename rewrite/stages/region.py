@@ -150,7 +150,8 @@ class _Region:
 
     def files(self, plan: p.Plan, write: Write) -> Result:
         stage = files.encoding(plan, self.flow(plan), write, self.tables, self.launcher)
-        return self._finish(stage, packed=not write.spread or stage.partitions == 1)
+        # Few bytes of deletes are much work for the tasks that store them.
+        return self._finish(stage, packed=not (write.spread or write.deletes) or stage.partitions == 1)
 
     def groups(self, plan: p.Plan, groups: Groups) -> Result:
         """Each task sorts whole groups, and deals them out in that order."""

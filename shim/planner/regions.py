@@ -13,6 +13,7 @@ from stoker.planner import (
     file_names,
     fills,
     float_sums,
+    iceberg_writes,
     python_operators,
     row_ids,
     row_order,
@@ -98,7 +99,7 @@ class _Chooser:
                 del self.reasons[node.number]  # The aggregate's first operator has the reason.
 
     def visit(self, node: SparkNode, above: Above) -> None:
-        region = self._write(node) if node.kind in _WRITES else self._region(node, above)
+        region = self._write(node) if node.kind in _WRITES or node.data.iceberg_write else self._region(node, above)
         if regions := [region] if region else self._groups(node):
             for own in regions:
                 self.regions.append(own)
@@ -179,7 +180,10 @@ class _Chooser:
 
     def _write(self, command: SparkNode) -> Region | None:
         try:
-            region = Region(*_WRITES[command.kind](command, self.done, self.context, self._translate))
+            if self.verifies and command.data.iceberg_write:
+                raise Unsupported("its rows are verified first")
+            translate = _WRITES.get(command.kind, iceberg_writes.translate)
+            region = Region(*translate(command, self.done, self.context, self._translate))
             if self._is_indexed(region.root, region.native):
                 region = replace(region, native=replace(region.native, plan=positions.in_order(region.native.plan)))
             objection = self._objections.to(region, Above())
@@ -189,7 +193,7 @@ class _Chooser:
             files = [child for child in command.children if child.name == "WriteFiles"]
             self.reasons |= {node.number: objection for node in (command, *files)}
             return None
-        return region
+        return iceberg_writes.finished(region) if command.data.iceberg_write else region
 
 
 def _nothing(nodes: Sequence[SparkNode], reason: str) -> Choice:

@@ -36,7 +36,7 @@ _ZSTD_LEVEL, _GZIP_LEVEL, _DICTIONARY = (
 _OF_NO_CONCERN = ("parquet.compression", "parquet.filter.", "parquet.read.", "parquet.hadoop.vectored.", "zlib.")
 
 
-def _number(settings: Mapping[str, str], key: str, least: int, most: int) -> int:
+def number(settings: Mapping[str, str], key: str, least: int, most: int) -> int:
     text = settings[key].strip()
     if not text.isascii() or not text.isdigit() or not least <= int(text) <= most:
         raise Unsupported(f"the value of {key}")
@@ -53,10 +53,10 @@ def _encoding(fields: WriteFacts) -> dict[str, Any]:
             raise Unsupported(f"the setting {key}")
     level = None
     if codec == "zstd":
-        level = _number(settings, _ZSTD_LEVEL, 1, 22) if _ZSTD_LEVEL in settings else 3
+        level = number(settings, _ZSTD_LEVEL, 1, 22) if _ZSTD_LEVEL in settings else 3
     elif codec == "gzip" and not (level := _GZIP_LEVELS.get(settings.get(_GZIP_LEVEL, "DEFAULT_COMPRESSION"))):
         raise Unsupported(f"the value of {_GZIP_LEVEL}")
-    sizes = {name: _number(settings, key, 1, 2**31 - 1) for key, name in _SIZES.items() if key in settings}
+    sizes = {name: number(settings, key, 1, 2**31 - 1) for key, name in _SIZES.items() if key in settings}
     return sizes | {
         "codec": codec,
         "level": level,

@@ -69,6 +69,12 @@ class _Encoders:
             done, self._jobs = wait(self._jobs, return_when=FIRST_COMPLETED)
             self.seconds += sum(job.result() for job in done)
 
+    def _lanes_of(self, key: Key) -> int:
+        """Rows that belong together get one for each share that they have begun."""
+        if not (share := self._write.share_bytes):
+            return self._lanes
+        return min(self._lanes, 1 + sum(file.bytes for file in self.files.get(key, ())) // share)
+
     def _idle_file(self, key: Key, table: pa.Table) -> _File:
         self._settle(self._threads - 1)
         while True:
@@ -77,7 +83,7 @@ class _Encoders:
                 if idle.writer and idle.writer.accepts(table):
                     return idle
                 idle.is_full = True
-            elif len(files) < self._lanes:
+            elif len(files) < self._lanes_of(key):
                 files.append(file := _File(next(self._paths), Statistics(self._write.statistics)))
                 self.files.setdefault(key, []).append(file)
                 return file
@@ -127,7 +133,7 @@ class FileDealer:
         self._work, self._usage = bindings.work, bindings.usage
         self._data = write.written_among(len(types))
         self._key_types = [types[index] for index in write.partition_columns]
-        self._lanes = 1 if write.counts_files or write.in_order else limits.threads
+        self._lanes = 1 if (write.counts_files and not write.share_bytes) or write.in_order else limits.threads
         self._partitions = partitions
         self._rows = self._bytes = 0
 

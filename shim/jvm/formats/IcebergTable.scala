@@ -163,11 +163,15 @@ object IcebergTable {
 
   def isScan(exec: BatchScanExec): Boolean = exec.scan.className.startsWith(Package)
 
+  /** Why to leave everything to the library that this object is from. */
+  def unknownRelease(owner: AnyRef): Option[String] = {
+    val release = callStatic[String](owner.sibling("org.apache.iceberg.IcebergBuild"), "version")
+    Some("this release of Iceberg or of Spark").filter(_ => !release.startsWith("1.12.") || !Seq("3.5.", "4.1.").exists(SPARK_VERSION.startsWith(_)))
+  }
+
   /** Or else the reason why Iceberg's reader takes the scan. */
-  def of(exec: BatchScanExec): Either[String, IcebergTable] = {
-    val release = callStatic[String](exec.scan.sibling("org.apache.iceberg.IcebergBuild"), "version")
-    if (!release.startsWith("1.12.") || !Seq("3.5.", "4.1.").exists(SPARK_VERSION.startsWith(_))) Left("this release of Iceberg or of Spark")
-    else if (!(Queries ++ Rewrites)(exec.scan.className)) Left(s"Iceberg's ${exec.scan.getClass.getSimpleName}")
+  def of(exec: BatchScanExec): Either[String, IcebergTable] = unknownRelease(exec.scan).map(Left(_)).getOrElse {
+    if (!(Queries ++ Rewrites)(exec.scan.className)) Left(s"Iceberg's ${exec.scan.getClass.getSimpleName}")
     else {
       val table = new IcebergTable(exec)
       table.objection.toLeft(table)

@@ -122,6 +122,24 @@ case class WriteFacts(
     delta: Option[DeltaWriteFacts] = None)
   extends Message
 
+case class IcebergWriteFacts(
+    objection: Option[String] = None,
+    schema: String = "",
+    icebergSchema: String = "",
+    fieldIds: Seq[Int] = Nil,
+    measured: Seq[Seq[Int]] = Nil,
+    columns: JsonNode = null,
+    keys: JsonNode = null,
+    deletes: JsonNode = null,
+    deletesByFile: Boolean = false,
+    distribution: String = "",
+    needlessKeys: Int = 0,
+    compacts: Boolean = false,
+    targetBytes: Long = 0,
+    advisoryBytes: Long = 0,
+    settings: Map[String, String] = Map.empty)
+  extends Message
+
 case class PlanNode(
     kind: String,
     name: String,
@@ -135,6 +153,7 @@ case class PlanNode(
     fields: JsonNode,
     table: Option[TableFacts],
     write: Option[WriteFacts],
+    icebergWrite: Option[IcebergWriteFacts],
     rereadable: Boolean,
     columnar: Boolean,
     cached: Boolean,

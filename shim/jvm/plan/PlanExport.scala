@@ -24,6 +24,8 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
   val nodes = mutable.ArrayBuffer.empty[PlanNode]
   val subqueries = mutable.Map.empty[Long, (LogicalPlan, Int)]
   val zones = new Zones
+  /** By the numbers of their commands' nodes. */
+  val icebergWrites = mutable.Map.empty[Int, IcebergWrite]
   /** A scan of each table, by the table's number. */
   val tables = mutable.ArrayBuffer.empty[NativeTable]
   /** Every scan, by the number of its node. */
@@ -44,6 +46,7 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
     val statistics = stored.orElse(plan.logicalLink.filter(_ => staged || plan.children.isEmpty).map(_.stats))
     val found = wanted.flatMap(NativeTable.of)
     val table = found.flatMap(_.toOption)
+    val icebergWrite = IcebergWrite.of(plan)
     val node = PlanNode(
       kind = if (staged) "stage" else plan.getClass.getName,
       name = Reports.nameOf(plan),
@@ -68,11 +71,13 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
           Writes.describe(command, plan, FileTable.among(tables.toList).flatMap(_.relation.location.rootPaths))
             .copy(lines = WrittenLine.describe(command, plan, parts, zones), orc = OrcWrites.describe(command, plan))
       },
+      icebergWrite = icebergWrite.map(IcebergWrite.describe(_, parts.field)),
       rereadable = !staged && Readers.isRereadable(plan),
       columnar = !staged && plan.children.isEmpty && (plan.supportsColumnar || DriverTables.isScan(plan)),
       cached = !staged && Caches.isArrow(plan),
       rows = stored.flatMap(_.rowCount).map(_.min(Long.MaxValue).toLong))
     table.foreach(scans(plans.size) = _)
+    icebergWrite.foreach(_.foreach(icebergWrites(plans.size) = _))
     plans += plan
     nodes += node
     plans.size - 1

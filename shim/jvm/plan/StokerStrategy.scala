@@ -99,7 +99,8 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
       val children = exported.nodes(node).children
       val writes = !plan.isInstanceOf[DeltaFilesExec] && children.flatMap(regions.get).exists(_.write.isDefined)
       def kept = if (children.isEmpty) plan else PythonOperators.overGroups(plan.withNewChildren(children.map(rebuilt)))
-      regions.get(node).fold(if (writes) above(plan, StokerWriteExec(kept)) else kept) { region =>
+      def committing = exported.icebergWrites.get(node).fold(above(plan, StokerWriteExec(kept)))(_.over(rebuilt(children.head)))
+      regions.get(node).fold(if (writes) committing else kept) { region =>
         val tables = region.tables.map(exported.scans)
         region.tables.map(exported.plans).foreach(DynamicPruning.take)
         val calls = region.calls.map(order => order.key -> SparkCall.bind(order, exported.expression)).toMap

@@ -125,8 +125,10 @@ object Reports {
     reasons.get(nameOf(plan)).orElse(reasons.values.headOption)
   }
 
-  def reasonsIn(plan: SparkPlan): Seq[String] =
-    plan.collect { case operator if !operator.isInstanceOf[StokerExec] => reasonOf(operator) }.flatten.distinct
+  def reasonsIn(plan: SparkPlan): Seq[String] = plan match {
+    case command: StokerTableCommandExec => reasonsIn(command.files.get.native)
+    case _ => plan.collect { case operator if !operator.isInstanceOf[StokerExec] => reasonOf(operator) }.flatten.distinct
+  }
 
   /** The trees of the last action on this query, and the table that it changed, as JSON. */
   def json(query: QueryExecution): String = {
@@ -148,6 +150,7 @@ object Reports {
       case StokerCommandExec(command, _) => tree(command)
       case DataWritingCommandExec(_, write: StokerWriteExec) => tree(write.native)
       case write: DeltaWriteExec if write.encoder.isDefined => tree(write.encoder.get)
+      case command: StokerTableCommandExec => tree(command.files.fold(command.child)(_.native))
       case _: StokerArgumentsExec | _: StokerResultsExec => tree(plan.children.head)
       case _ =>
         val cached = plan.children.collect { case StokerCacheExec(scan) if Caches.isArrow(scan) => scan }

@@ -293,6 +293,32 @@ class WriteFacts:
 
 
 @dataclass(frozen=True)
+class IcebergWriteFacts:
+    """With an `objection`, the rest is not set. `schema` is that of the files, in Spark's JSON.
+
+    Three are lists of expressions over the command's rows: the files' `columns`, the `keys` of their partition, and
+    what `Write.deletes` has. `distribution` is "none", "hash" or "range". If the table has no order, only Iceberg's
+    writers need a sort, by so many `needless_keys`. `settings` are the table's properties for Parquet.
+    """
+
+    objection: str | None
+    schema: str
+    iceberg_schema: str
+    field_ids: list[int]
+    measured: list[list[int]]
+    columns: Any
+    keys: Any
+    deletes: Any
+    deletes_by_file: bool
+    distribution: str
+    needless_keys: int
+    compacts: bool
+    target_bytes: int
+    advisory_bytes: int
+    settings: dict[str, str]
+
+
+@dataclass(frozen=True)
 class PlanNode:
     """`kind` is the operator's class, or "stage" if it has run. `chance` names its non-deterministic functions.
 
@@ -313,6 +339,7 @@ class PlanNode:
     fields: Fields = field(default_factory=Fields)
     table: TableFacts | None = None
     write: WriteFacts | None = None
+    iceberg_write: IcebergWriteFacts | None = None
     rereadable: bool = False
     columnar: bool = False
     cached: bool = False
