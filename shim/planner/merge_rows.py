@@ -1,5 +1,6 @@
 """Spark's operator for the clauses of a `MERGE`: each joined row follows the first instruction that it meets."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -46,6 +47,11 @@ def _ways(step: Translation, scope: Scope, groups: Sequence[list[SparkExpression
             if instruction.kind not in _ROWS_MADE:
                 raise Unsupported("MergeRows with an unknown instruction")
             condition, *values = map(scope.translate, instruction.children)
+            # For row lineage on Spark 3.5, Iceberg assigns a NULL without a type.
+            values = [
+                Literal(None, type_) if isinstance(value, Literal) and value.value is None else value
+                for value, type_ in zip(values, itertools.cycle(types))
+            ]
             if tuple(value.type for value in values) != types * _ROWS_MADE[instruction.kind]:
                 raise Unsupported("MergeRows with values of other types than its columns")
             rows = [values[start : start + len(types)] for start in range(0, len(values), len(types))]

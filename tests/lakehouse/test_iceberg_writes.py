@@ -126,7 +126,8 @@ def test_changes_of_rows_and_compaction(twins, version, mode, layout, settings):
     read = "SELECT * FROM {}"
     if version == 3:
         twins.on_spark("CREATE TABLE {0}_first USING iceberg AS SELECT id key, _row_id first FROM {0}")
-        read = "SELECT a.*, _row_id = first, _last_updated_sequence_number FROM {0} a LEFT JOIN {0}_first ON id = key"
+        read = "SELECT a.*, a._row_id = first, a._last_updated_sequence_number FROM {0} a"
+        read += " LEFT JOIN {0}_first ON id = key"
     for statement in (MERGE, "UPDATE {} SET s = 'new', g = 9 WHERE k % 5 = 0", "DELETE FROM {} WHERE k % 7 = 1"):
         twins.run(statement, settings, where="native", same_files=version == 2, read=read)
     compact = "CALL ice.system.rewrite_data_files(table => '{}', options => map('rewrite-all', 'true')"
