@@ -11,6 +11,7 @@ from stoker.planner.spark_plan import SparkNode
 # An operator stays on Spark, may be native if it hands its rows over in order, or may be native.
 Freedom: TypeAlias = Literal["held", "in order", "free"]
 _PARTITION_ID = "spark_partition_id"
+_OF_THE_FILE = {"input_file_name", "input_file_block_start", "input_file_block_length"}
 
 
 def _deals_by_value(node: SparkNode, context: Context) -> bool:
@@ -37,17 +38,24 @@ def _may_be_pruned(side: SparkNode) -> bool:
     return any(node.fields.filters or (node.data.rereadable and not node.data.table) for node in side.walk())
 
 
-def beneath(node: SparkNode, context: Context, needs_order: bool = False) -> Iterator[tuple[SparkNode, Freedom]]:
-    """The operators below. Those below one that is not held are left out."""
+def beneath(
+    node: SparkNode, context: Context, needs_order: bool = False, needs_file: bool = False
+) -> Iterator[tuple[SparkNode, Freedom]]:
+    """The operators below. Those below one that is not held are left out.
+
+    A function that `needs_file` asks Spark's scan in its own task, so only a shuffle parts the two.
+    """
+    is_shuffle = bool(node.fields.num_partitions) and node.name != "Coalesce"
+    needs_file = (needs_file and not is_shuffle) or not _OF_THE_FILE.isdisjoint(node.data.chance)
     order, needs_order = context.numbering.order, _needs_order(node, context, needs_order)
     for side, child in enumerate(node.children):
         if node.name == "BroadcastHashJoin" and side != row_order.streamed_side(node):
             is_apart = not (node.data.chance or may_swap_sides(node) or _may_be_pruned(node.children[1 - side]))
             in_order = not order.meets_one(node)
         else:
-            is_apart, in_order = _deals_by_value(node, context), needs_order
+            is_apart, in_order = _deals_by_value(node, context) and not needs_file, needs_order
         if is_apart and (not in_order or order.is_sparks(child)):
             yield child, "in order" if in_order else "free"
         else:
             yield child, "held"
-            yield from beneath(child, context, needs_order)
+            yield from beneath(child, context, needs_order, needs_file)

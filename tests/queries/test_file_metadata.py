@@ -30,3 +30,8 @@ def test_each_row_names_its_file(spark, tmp_path, kind, options, where):
     named = "SELECT name, count(*) FROM (SELECT input_file_name() AS name, id FROM bare) WHERE id > 1 GROUP BY 1"
     compare(spark, named, where, variants=({}, DISTRIBUTED))
     compare(spark, TOTALS.format("_metadata.file_block_start, _metadata.file_block_length"), "mixed")
+
+
+@pytest.mark.parametrize("function", ["input_file_name", "input_file_block_start", "input_file_block_length"])
+def test_the_file_is_known_after_a_coalesce(spark, function):
+    compare(spark, lambda: spark.table("u").where("id % 2 = 0").coalesce(1).selectExpr("id", f"{function}()"), "spark")
