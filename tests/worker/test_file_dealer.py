@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import orc
 from pyspark.sql import types as T
 
 from stoker.native.arrow_types import arrow_schema
@@ -17,7 +18,7 @@ from stoker.native.engine import Bindings, Limits
 from stoker.native.failures import Rerun
 from stoker.native.io.writing.files import FileDealer
 from stoker.native.io.writing.folders import Buffers
-from stoker.rewrite.ir.formats import Parquet, Write
+from stoker.rewrite.ir.formats import Orc, Parquet, Write
 from stoker.rewrite.ir.types import DOUBLE, LONG, STRING, Type, decimal
 
 SCHEMA = json.dumps({"type": "struct", "fields": [{"name": "id", "type": "long", "nullable": True, "metadata": {}}]})
@@ -42,6 +43,30 @@ def test_each_folder_gets_its_rows_in_order_and_in_one_file(tmp_path, folders, s
     assert all(np.array_equal(found[key], ids[key::folders]) for key in range(folders))
     assert bool(bindings.work["spillSize"]) == spills
     assert not list(tmp_path.iterdir())
+
+
+def test_few_orc_writers_are_open_at_once(tmp_path, monkeypatch):
+    counts = [0]
+
+    class Counted(orc.ORCWriter):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            counts.append(1)
+
+        def close(self):
+            counts.extend([-1] * self.is_open)
+            super().close()
+
+    monkeypatch.setattr(orc, "ORCWriter", Counted)
+    ids, folders = np.arange(100_000), 20
+    write = Write(SCHEMA, Orc((("by", "test"),)), (1,), together=(1,), group_bytes=8 << 10)
+    dealer = FileDealer(write, 1, (LONG, LONG), Limits(2, 4 << 20, tmp_path), Bindings())
+    blocks = [block for _, block in dealer.deal(pa.table({"c0": ids, "c1": ids % folders}).to_batches(5000))]
+    assert len(blocks) == 2 * folders
+    for header, file in zip(blocks[::2], blocks[1::2], strict=True):
+        key = pa.ipc.open_stream(header).read_all()[0][0].as_py()
+        assert np.array_equal(orc.read_table(pa.BufferReader(file))["id"], ids[key::folders])
+    assert 0 < max(np.cumsum(counts)) <= 4
 
 
 def encoded(tmp_path, write, types, batches):

@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -19,9 +20,10 @@ from stoker.native.failures import Rerun
 from stoker.native.io import blocks
 from stoker.native.io.writing.encodings import OpenFile, open_file
 from stoker.native.io.writing.folders import Buffers, Key, Turns, by_folder
+from stoker.native.io.writing.postponed import PostponedFile
 from stoker.native.io.writing.statistics import Statistics
 from stoker.rewrite.ir.expressions import Value
-from stoker.rewrite.ir.formats import Write
+from stoker.rewrite.ir.formats import Orc, Write
 from stoker.rewrite.ir.fragments import Outcome
 from stoker.rewrite.ir.types import LONG, STRING, Type
 
@@ -44,10 +46,18 @@ class _File:
     writer: OpenFile | None = None
     job: Future[float] | None = None
     is_full: bool = False
+    is_postponed: bool = False
 
     @property
     def is_idle(self) -> bool:
         return self.job is None or self.job.done()
+
+
+def _close(file: _File) -> float:
+    began, writer, file.writer = time.perf_counter(), file.writer, None
+    assert writer
+    writer.close()
+    return time.perf_counter() - began
 
 
 class _Encoders:
@@ -61,6 +71,7 @@ class _Encoders:
         self._paths = (folder / str(number) for number in itertools.count())
         self._jobs: set[Future[float]] = set()
         self._open: dict[Key, list[_File]] = {}
+        self._holding: list[_File] = []
         self.files: dict[Key, list[_File]] = {}
         self.seconds = 0.0
 
@@ -75,6 +86,13 @@ class _Encoders:
             return self._lanes
         return min(self._lanes, 1 + sum(file.bytes for file in self.files.get(key, ())) // share)
 
+    def _limit_stripes(self, new: _File) -> None:
+        """An open ORC file keeps a stripe in memory, so only one for each thread is encoded as its rows come."""
+        if isinstance(self._write.encoding, Orc):
+            self._holding = [file for file in self._holding if not file.is_full]
+            new.is_postponed = len(self._holding) >= self._threads
+            self._holding += [] if new.is_postponed else [new]
+
     def _idle_file(self, key: Key, table: pa.Table) -> _File:
         self._settle(self._threads - 1)
         while True:
@@ -86,6 +104,7 @@ class _Encoders:
             elif len(files) < self._lanes_of(key):
                 files.append(file := _File(next(self._paths), Statistics(self._write.statistics)))
                 self.files.setdefault(key, []).append(file)
+                self._limit_stripes(file)
                 return file
             else:
                 self._settle(len(self._jobs) - 1)
@@ -107,20 +126,22 @@ class _Encoders:
 
     def _encode(self, file: _File, table: pa.Table, close: bool) -> float:
         began, write = time.perf_counter(), self._write
-        file.writer = file.writer or open_file(file.path, write, table, write.counts_files and not close)
+        if not file.writer:
+            begin = partial(open_file, file.path, write, takes_all=write.counts_files and not close)
+            file.writer = PostponedFile(file.path, begin) if file.is_postponed and not close else begin(table)
         file.writer.add(table)
         file.statistics.add(table)
         if close or (write.max_bytes and file.writer.size >= write.max_bytes):
-            file.writer.close()
-            file.writer = None
+            _close(file)
         return time.perf_counter() - began
 
     def finish(self) -> None:
         self._settle(0)
-        for files in self.files.values():
-            for file in files:
-                if file.writer:
-                    file.writer.close()
+        for file in itertools.chain(*self.files.values()):
+            if file.writer:
+                self._settle(self._threads - 1)
+                self._jobs.add(self._pool.submit(_close, file))
+        self._settle(0)
 
 
 class FileDealer:
