@@ -25,11 +25,12 @@ class DeletedRows:
     def __init__(self, cursor: duckdb.DuckDBPyConnection, sources: Sources) -> None:
         self._cursor, self._sources = cursor, sources
         self._numbers = count()
-        self._tables: dict[tuple[tuple[str, str], ...], str] = {}
+        self._tables: dict[tuple[tuple[int, str, str], ...], str] = {}
 
     def join(self, files: Sequence[Split], rows: Sequence[int]) -> str:
         """What follows the `read_parquet` of these files, which have so many rows."""
-        key = tuple((file.path, file.deletes) for file in files)
+        # A token means something only to its own table, and each version of a table is another.
+        key = tuple((file.table, file.path, file.deletes) for file in files)
         if key not in self._tables:
             with ThreadPoolExecutor(_LOADERS) as pool:
                 bitmaps = pa.array(list(pool.map(self._sources.deleted, files, rows)), pa.large_binary())

@@ -290,3 +290,38 @@ def test_a_copy_on_write_scan_reads_the_files_that_are_replaced(spark):
     assert [row[0] for row in wanted[1][1:4]] == ["1", "1", "1"]
     for number, settings in enumerate(({}, FORCE_RERUN)):
         assert history(f"ice.scans.copied{number}", settings) == wanted
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("version", [2, 3])
+def test_two_versions_of_a_file_keep_their_own_deletes(spark, version):
+    name = f"ice.scans.twice{version}"
+    on_spark(
+        spark,
+        f"CREATE TABLE {name} USING iceberg TBLPROPERTIES ('format-version' = '{version}', {MERGE_ON_READ})"
+        " AS SELECT id FROM range(0, 100, 1, 1)",
+        f"DELETE FROM {name} WHERE id % 5 = 0",
+        f"ALTER TABLE {name} CREATE TAG earlier",
+        f"DELETE FROM {name} WHERE id % 7 = 0",
+    )
+    compare(spark, f"SELECT id FROM {name} VERSION AS OF 'earlier' EXCEPT SELECT id FROM {name}", variants=BOTH)
+
+
+@pytest.mark.long
+def test_a_file_has_the_lineage_that_each_branch_gave_it(spark):
+    name = "ice.scans.picked"
+    on_spark(
+        spark,
+        f"CREATE TABLE {name} (id BIGINT) USING iceberg TBLPROPERTIES ('format-version' = '3')",
+        f"INSERT INTO {name} VALUES (-1)",
+        f"ALTER TABLE {name} CREATE BRANCH side",
+        f"INSERT INTO {name}.branch_side SELECT id FROM range(0, 9, 1, 1)",
+        f"INSERT INTO {name} VALUES (-2)",
+    )
+    table = java_table(spark, name)
+    table.manageSnapshots().cherrypick(table.snapshot("side").snapshotId()).commit()
+    on_spark(spark, f"REFRESH TABLE {name}")
+    rows = "SELECT id, _row_id, _last_updated_sequence_number FROM {} WHERE id >= 0"
+    query = " UNION ".join(map(rows.format, (name, f"{name} VERSION AS OF 'side'")))
+    assert len(answer(spark, query, STOCK).rows) == 18
+    compare(spark, query)

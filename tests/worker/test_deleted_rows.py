@@ -24,8 +24,10 @@ KEPT = [(n * ROWS + row, row, n) for n, step in enumerate(STEPS) for row in rang
 
 
 class Multiples(Sources):
+    """A token's places lie as far after its multiples as the table's number says."""
+
     def deleted(self, file, rows):
-        return np.packbits(np.arange(rows) % int(file.deletes) == 0).tobytes()
+        return np.packbits(np.arange(rows) % int(file.deletes) == file.table).tobytes()
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +41,8 @@ def run(tmp_path_factory):
     engine = DuckDB(Limits(2, 1 << 28, folder))
 
     def rows(plan, cut=lambda file: file, inputs=None):
-        bindings = Bindings({0: list(map(cut, files))}, inputs or {}, sources=Multiples())
+        tables = {table: [replace(cut(file), table=table) for file in files] for table in (0, 2)}
+        bindings = Bindings(tables, inputs or {}, sources=Multiples())
         batches = engine.run(plan, bindings, Cancellation())
         return sorted(tuple(row.values()) for batch in batches for row in batch.to_pylist()), bindings.work
 
@@ -52,6 +55,13 @@ def test_whole_files_and_their_halves(run):
     second, _ = run(SCAN, lambda file: replace(file, start=file.size // 2))
     assert first
     assert sorted(first + second) == KEPT
+
+
+def test_two_versions_of_the_files_keep_their_own_deletes(run):
+    later = [
+        (n * ROWS + row, row, n) for n, step in enumerate(STEPS) for row in range(ROWS) if not step or row % step != 2
+    ]
+    assert run(p.Union((SCAN, replace(SCAN, source=2))))[0] == sorted(KEPT + later)
 
 
 def test_no_count_or_bound_comes_from_a_footer(run):

@@ -15,8 +15,11 @@ case class IcebergFile(path: String, tasks: Seq[AnyRef]) {
   def size: Long = data.get[Long]("fileSizeInBytes")
   def deletes: Seq[AnyRef] = task.all("deletes")
 
-  /** With the deletes that apply to it. */
-  def identity: Any = path -> deletes.map(file => file.get[String]("location") -> file.get[AnyRef]("contentOffset")).toSet
+  /** With the deletes that apply to it, and its constants, which may differ in each snapshot that adds it. */
+  def identity: Any = (
+    path,
+    deletes.map(file => file.get[String]("location") -> file.get[AnyRef]("contentOffset")).toSet,
+    Seq("specId", "partition", "firstRowId", "dataSequenceNumber").map(data.get[AnyRef](_)))
 
   /** Whether the tasks read each row once. The first may leave out Parquet's magic number. */
   def isWhole: Boolean = {
