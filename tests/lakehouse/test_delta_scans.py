@@ -156,3 +156,14 @@ def test_queries_of_the_log_do_not_push_others_out_of_reports(spark, tmp_path):
     counts = files.groupBy("path", spark.sparkContext._gateway.new_array(spark._jvm.String, 0)).count()
     assert "Stoker" not in counts.queryExecution().executedPlan().toString()
     compare(spark, f"SELECT sum(n) FROM {name}")
+
+
+@pytest.mark.long
+def test_a_limit_keeps_the_rows_that_spark_does(spark, tmp_path):
+    """Delta chooses a file for the limit, and its reader begins with the largest all the same."""
+    source = "SELECT id, id % 8 g, id % 2 h, repeat(sha2(CAST(id AS STRING), 256), id % 8) s FROM range(0, 200, 1, 1)"
+    name = table(
+        spark, tmp_path, VECTORS, "DELETE FROM $ WHERE id % 7 = 0", source=source, layout="PARTITIONED BY (g, h)"
+    )
+    for condition in ("", "WHERE h = 0", "WHERE h = 1"):
+        compare(spark, f"SELECT sum(id) FROM (SELECT id FROM {name} {condition} LIMIT 3)", variants=WAYS)

@@ -12,7 +12,7 @@ import org.apache.spark.sql.execution.stoker.Reflection._
 import org.apache.spark.sql.types.{LongType, StructField, StructType}
 import org.apache.spark.util.{SerializableConfiguration, Utils}
 
-/** A scan of a Delta table, which has no filters on the columns that Delta adds. */
+/** A scan of a Delta table, with the filters by which its files are chosen. */
 class DeltaTable private (pruned: FileSourceScanExec) extends FileTable(pruned) {
   import DeltaTable._
 
@@ -43,7 +43,7 @@ class DeltaTable private (pruned: FileSourceScanExec) extends FileTable(pruned) 
     val declared = format.call[StructType]("referenceSchema").fieldNames.toSet
     val features = format.call[AnyRef]("protocol").call[Iterable[String]]("readerFeatureNames").toList
     val release = module("io.delta.package").call[String]("VERSION")
-    val facts = plain.copy(largest = largest, delta = Some(DeltaFacts(release, mapping, features, plain.dataColumns.filterNot(declared))))
+    val facts = plain.copy(largest = if (isLimited(scan) && prepared.isEmpty) None else largest, delta = Some(DeltaFacts(release, mapping, features, plain.dataColumns.filterNot(declared))))
     if (mapping == "none") facts
     else {
       val physical = format.call[StructType]("prepareSchemaForRead", scan.requiredSchema)
@@ -81,8 +81,12 @@ object DeltaTable {
   def of(scan: FileSourceScanExec): Option[DeltaTable] = Some(scan).filter(_.relation.fileFormat.className == Format).map { _ =>
     def testsVector(filter: Expression) = filter.references.exists(_.name == IsDeleted)
     val pruned = scan.copy(dataFilters = scan.dataFilters.filterNot(testsVector))
-    new DeltaTable(Try(asPrepared(pruned)).getOrElse(pruned))
+    new DeltaTable(if (isLimited(scan)) scan else Try(asPrepared(pruned)).getOrElse(pruned))
   }
+
+  /** Whether Delta chose just enough files for a limit. Under any other filter, even its own on vectors, it reads them all. */
+  private def isLimited(scan: FileSourceScanExec): Boolean =
+    Try(scan.relation.location.call[AnyRef]("preparedScan").call[AnyRef]("dataSkippingType").toString).toOption.exists(Set("limit", "filteredLimit"))
 
   /** With the very filters by which Delta has chosen its files, if its own differ only by those that Delta had no use for. */
   private def asPrepared(scan: FileSourceScanExec): FileSourceScanExec = {
