@@ -28,7 +28,8 @@ def _with_lineage(scan: p.Scan, names: tuple[str, ...]) -> p.Plan:
     """A row that does not store its lineage inherits it from its file, whose two constants are the last columns."""
     first_id, last_update = scan.columns[-2:]
     position = scan.columns[scan.fields.index(_ROW_INDEX)]
-    inherited = {_ROW_ID: Call("Add", (first_id, position), LONG, (("evalMode", "LEGACY"),)), _LAST_UPDATE: last_update}
+    row_id = Call("Add", (first_id, position), LONG, (("evalMode", "LEGACY"),))
+    inherited: dict[int | None, Expr] = {_ROW_ID: row_id, _LAST_UPDATE: last_update}
 
     def value(index: int) -> Expr:
         id_, stored = scan.fields[index].field_id, scan.columns[index]
