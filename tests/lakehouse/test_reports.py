@@ -53,6 +53,12 @@ def test_a_path_loses_its_secrets_and_a_merge_is_found_by_its_source(spark, tmp_
     frame, path = spark.range(100).selectExpr("id", "id % 7 v"), f"{tmp_path}/copy_of://user:se/cret@bucket/t"
     frame.write.option("token", "secret").save(path, "delta")
     assert named(stoker.report(frame)) == ("write", f"{tmp_path}/copy_of://bucket/t", "delta")
+    for path, shown in (
+        (f"file://{tmp_path}/me@work/t", f"file://{tmp_path}/me@work/t"),
+        (f"{tmp_path}/copy_of://user:secret@bucket/t?token=a@secret", f"{tmp_path}/copy_of://"),
+    ):
+        frame.write.save(path, "delta")
+        assert stoker.report(frame).table == shown
 
     frame.write.save(f"{tmp_path}/t", "delta")
     source = spark.range(50).selectExpr("id", "id v")

@@ -27,8 +27,11 @@ object Statement {
   private val Libraries = Seq(Delta -> "delta", "org.apache.iceberg." -> "iceberg")
   /** Iceberg makes up these catalogs, for tables that are given by their path or that a procedure rewrites. */
   private val IcebergsOwnCatalog = "default_(iceberg|cache_iceberg|rewrite_catalog)".r
-  /** Whatever may be a user and a password, or a URI's query. In Azure's URIs a container's name has the user's place. */
-  private val Secrets = """(?s)(?<=://)(?![a-z0-9-]+@[\w.-]+\.core\.windows\.net/).*@|\?.*""".r
+  /**
+   * Whatever may be a user and a password, or a URI's query. In Azure's URIs a container's name has the user's place.
+   * An `@` after a `?` may end a password or lie within a query, so neither side of it is kept.
+   */
+  private val Secrets = """(?s)(?<=://)(?![^/:@]*/|[a-z0-9-]+@[\w.-]+\.core\.windows\.net/)(?:[^?]*\?.*@.*|.*@)|\?.*""".r
 
   def of(plan: LogicalPlan, conf: SQLConf): Option[Statement] = found(plan).map { own =>
     val table = own.table.map(name => if (name.contains(":/")) Secrets.replaceAllIn(name, "") else name)
