@@ -54,12 +54,14 @@ def _write(facts: WriteFacts, root: SparkNode, context: Context) -> Write:
         raise Unsupported("a write that Spark does not accept")
     settings = {key: value for key, value in facts.settings.items() if value not in _DEFAULTS.get(key, ())}
     write = writes.of_facts(replace(facts, settings=settings), root, context, written=tuple(facts.delta.written))
-    write = replace(write, statistics=tuple(map(tuple, facts.delta.measured)) or None)
-    if (bin_bytes := facts.delta.bin_bytes) is None:
-        return write
-    if not write.partition_columns and root.input_bytes > bin_bytes:
-        raise Unsupported("an optimised write with no partitions, whose input is more than one task should encode")
-    return replace(write, together=write.partition_columns, max_bytes=bin_bytes)
+    return replace(write, statistics=tuple(map(tuple, facts.delta.measured)) or None)
+
+
+def _optimised(write: Write, root: SparkNode, bin_bytes: int) -> Write:
+    """Delta deals the rows anew, whatever partitions the query gave them. One folder may get them all."""
+    if root.input_bytes > bin_bytes:
+        raise Unsupported("an optimised write whose input is more than one task should encode")
+    return replace(write, together=write.partition_columns, spread=None, max_bytes=bin_bytes)
 
 
 def translate(
@@ -71,7 +73,10 @@ def translate(
     """The operator whose rows are written, their plan, and how they are written."""
     facts, (root,) = files.data.write, files.children
     assert facts
+    assert facts.delta
     native, write = writes.beneath(root, _write(facts, root, context), done, context, translate_node)
+    if facts.delta.bin_bytes is not None:
+        write = _optimised(write, root, facts.delta.bin_bytes)
     scope = Scope(context.session, context.orders, dict(zip(root.ids, native.plan.columns, strict=False)))
     plan = _as_written(native.plan, write, list(map(scope.translate, files.fields.filters)))
     return root, replace(native, plan=plan, nodes=(files, *native.nodes)), write
