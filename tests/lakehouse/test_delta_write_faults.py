@@ -1,5 +1,6 @@
 """Whatever happens during a natively encoded write, the Delta table ends up as it would on Spark."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ from pyspark.sql import functions as F
 from tests.lakehouse import formats
 from tests.lakehouse.delta_commits import last_commit
 from tests.oracle import DISTRIBUTED, STOCK, answer, configured
+from tests.system import standalone
 from tests.system.processes import WORKER, started, wait_until
 
 pytestmark = pytest.mark.long
@@ -89,13 +91,18 @@ def test_foreach_batch(spark, tmp_path):
 
 
 def test_speculative_tasks_add_no_file_twice(tmp_path):
-    eager = {"multiplier": "0", "quantile": "0.1", "interval": "10ms", "minTaskRuntime": "1ms"}
-    settings = {f"spark.speculation.{key}": value for key, value in (eager | {"efficiency.enabled": "false"}).items()}
-    spark = formats.session(**settings, **{"spark.master": "local-cluster[2,1,1024]", "spark.speculation": "true"})
-    with configured(spark, STOCK):
-        spark.range(60_000, numPartitions=6).write.parquet(str(tmp_path / "in"))
-    with configured(spark, DISTRIBUTED):
-        commit = save(spark.read.parquet(str(tmp_path / "in")), tmp_path / "out")
-    assert commit.writers == {"native"}
-    assert commit.metrics["numOutputRows"] == "60000"
-    assert totals(spark, tmp_path / "out") == (60_000, sum(range(60_000)))
+    with standalone.speculating(tmp_path) as settings:
+        spark, table = formats.session(**settings), tmp_path / "out"
+        with configured(spark, STOCK):
+            spark.range(60_000, numPartitions=6).write.parquet(str(tmp_path / "in"))
+        earlier = standalone.writing_stages_with_second_attempts(spark, tmp_path)
+        for writes in range(1, 10):
+            with configured(spark, DISTRIBUTED):
+                commit = save(spark.read.parquet(str(tmp_path / "in")), table)
+            assert commit.writers == {"native"}
+            assert commit.metrics["numOutputRows"] == "60000"
+            assert sum(json.loads(text)["numRecords"] for _, text in commit.statistics) == 60_000
+            if standalone.writing_stages_with_second_attempts(spark, tmp_path) - earlier:
+                assert totals(spark, table) == (writes * 60_000, writes * sum(range(60_000)))
+                return
+    pytest.fail("no task that stores files had a second attempt")

@@ -1,21 +1,17 @@
 """Executors in processes of their own."""
 
 import os
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from pathlib import Path
 
-import psutil
 import pytest
 
 import stoker
-from stoker.launch.installation import find_spark
 from tests import sessions
 from tests.integration.object_store import free_ports
 from tests.oracle import DISTRIBUTED, FORCE_RERUN, STOCK, answer, assert_same, compare, configured, place
 from tests.queries import tables
 from tests.queries.test_operators import ORDERED, UNORDERED
+from tests.system import standalone
 from tests.system.processes import EXECUTOR, WORKER, is_gone, started, wait_until
 
 LOCAL_CLUSTER = {"spark.master": "local-cluster[2,1,1024]", "spark.executor.memory": "1g", "spark.locality.wait": "0"}
@@ -98,55 +94,31 @@ def test_executor_killed_in_mid_write_leaves_no_partial_or_repeated_file(tmp_pat
 
 @pytest.mark.long
 def test_speculative_tasks_change_no_answer(tmp_path):
-    eager = {
-        "multiplier": "0",
-        "quantile": "0.1",
-        "interval": "10ms",
-        "minTaskRuntime": "1ms",
-        "efficiency.enabled": "false",
-    }
-    settings = {f"spark.speculation.{key}": value for key, value in eager.items()}
-    spark = sessions.session(**LOCAL_CLUSTER, **settings, **{"spark.speculation": "true"})
-    compare(spark, SEVERAL_STAGES, ordered=True, variants=(MANY_TASKS,))
-    check_written(spark, tmp_path / "out", write(spark, tmp_path / "out"))
-
-
-def is_listening(process, port):
-    return any(link.laddr.port == port for link in psutil.Process(process.pid).net_connections())
+    with standalone.speculating(tmp_path) as settings:
+        spark = sessions.session(**settings)
+        compare(spark, SEVERAL_STAGES, ordered=True, variants=(MANY_TASKS,))
+        for number in range(10):
+            check_written(spark, tmp_path / f"out{number}", write(spark, tmp_path / f"out{number}"))
+            if standalone.writing_stages_with_second_attempts(spark, tmp_path):
+                return
+    pytest.fail("no task that stores files had a second attempt")
 
 
 @pytest.mark.long
 def test_standalone_master_with_two_workers_and_a_shuffle_service(tmp_path):
     """Executors come and go, and the blocks of those that have gone are served by the first worker's service."""
-    sessions.stop()
-    port, service, home = free_ports(1)[0], free_ports(1)[0], find_spark().home
-    environment = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_HOME": str(home), "SPARK_DAEMON_MEMORY": "512m"}
-    with ExitStack() as stack:
-
-        def launch(name, *arguments, options=""):
-            command = [Path(home, "bin", "spark-class"), f"org.apache.spark.deploy.{name}", "--webui-port", "0"]
-            own = environment | {"SPARK_DAEMON_JAVA_OPTS": f"-Dspark.master.rest.enabled=false {options}"}
-            daemon = subprocess.Popen([*command, "--host", "127.0.0.1", *arguments], env=own, stderr=subprocess.DEVNULL)
-            stack.callback(daemon.wait)
-            stack.callback(daemon.terminate)
-            return daemon
-
-        master, url = launch("master.Master", "--port", str(port)), f"spark://127.0.0.1:{port}"
-        wait_until(lambda: is_listening(master, port))
-        for number in range(2):
-            options = f"-Dspark.shuffle.service.enabled=true -Dspark.shuffle.service.port={service}" * (number == 0)
-            launch("worker.Worker", "-c", "1", "-m", "1g", "-d", str(tmp_path / str(number)), url, options=options)
-        stack.callback(sessions.stop)
+    (service,) = free_ports(1)
+    options = f"-Dspark.shuffle.service.enabled=true -Dspark.shuffle.service.port={service}"
+    with standalone.cluster(tmp_path, [("127.0.0.1", options), ("127.0.0.1", "")]) as settings:
         spark = sessions.session(
+            **settings,
             **{
-                "spark.master": url,
-                "spark.executor.memory": "1g",
                 "spark.shuffle.service.enabled": "true",
                 "spark.shuffle.service.port": str(service),
                 "spark.dynamicAllocation.enabled": "true",
                 "spark.dynamicAllocation.initialExecutors": "2",
                 "spark.dynamicAllocation.executorIdleTimeout": "8s",
-            }
+            },
         )
         wait_until(lambda: len(started(WORKER)) == 2)
         check_operators(spark)
