@@ -47,7 +47,9 @@ def _ways(step: Translation, scope: Scope, groups: Sequence[list[SparkExpression
             if instruction.kind not in _ROWS_MADE:
                 raise Unsupported("MergeRows with an unknown instruction")
             condition, *values = map(scope.translate, instruction.children)
-            # For row lineage on Spark 3.5, Iceberg assigns a NULL without a type.
+            # For row lineage on Spark 3.5, Iceberg adds values that no column shows, and a NULL without a type.
+            if _ROWS_MADE[instruction.kind] == 1 and not any(isinstance(own, Call) for own in values[len(types) :]):
+                values = values[: len(types)]
             values = [
                 Literal(None, type_) if isinstance(value, Literal) and value.value is None else value
                 for value, type_ in zip(values, itertools.cycle(types))
