@@ -193,6 +193,8 @@ class _Chooser:
             files = [child for child in command.children if child.name == "WriteFiles"]
             self.reasons |= {node.number: objection for node in (command, *files)}
             return None
+        for node in region.native.nodes:  # The write has taken in shuffles and sorts that have no translation.
+            self.reasons.pop(node.number, None)
         return iceberg_writes.finished(region) if command.data.iceberg_write else region
 
 
