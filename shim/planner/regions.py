@@ -180,8 +180,6 @@ class _Chooser:
 
     def _write(self, command: SparkNode) -> Region | None:
         try:
-            if self.verifies and command.data.iceberg_write:
-                raise Unsupported("its rows are verified first")
             translate = _WRITES.get(command.kind, iceberg_writes.translate)
             region = Region(*translate(command, self.done, self.context, self._translate))
             if self._is_indexed(region.root, region.native):

@@ -19,14 +19,20 @@ class IcebergDeletes(ids: StructType, metadata: StructType) extends Serializable
   private val Seq(fileAt, positionAt) = Seq("_file", "_pos").map(ids.fieldIndex)
   private val Seq(specAt, partitionAt) = Seq("_spec_id", "_partition").map(metadata.fieldIndex)
   private val partitionTypes = metadata(partitionAt).dataType.asInstanceOf[StructType].fields.toList.map(_.dataType)
+  private val types = List(ArrayType(LongType), StringType, IntegerType) ++ partitionTypes
 
   /** What the worker needs of each deleted row, in the order of a block's columns. */
   def columns(id: Seq[Attribute], facts: Seq[Attribute]): Seq[Expression] =
     Seq(id(positionAt), id(fileAt), facts(specAt)) ++ partitionTypes.indices.map(GetStructField(facts(partitionAt), _))
 
+  /** Those `columns` again, for each position in a block. */
+  def rows(block: Array[Byte]): Iterator[InternalRow] = ArrowRows.localRows(Seq(block), types).iterator.flatMap { row =>
+    val others = row.toSeq(types).tail
+    row.getArray(0).toLongArray().iterator.map(position => InternalRow.fromSeq(position +: others))
+  }
+
   /** One task's. */
   class Collected {
-    private val types = List(ArrayType(LongType), StringType, IntegerType) ++ partitionTypes
     /** By spec and partition. */
     private val partitions = mutable.Map.empty[(Int, Seq[Any]), (InternalRow, mutable.Map[UTF8String, Roaring64NavigableMap])]
 

@@ -14,20 +14,25 @@ import org.apache.spark.util.Utils
 /** Adds encoded files to those that one of Iceberg's task writers has finished. Its code names and describes them. */
 class IcebergFiles(specId: Int, keys: Seq[DataType], measured: Seq[IcebergLeaf], deletes: Option[IcebergDeletes]) extends TableSink {
 
-  override def store(blocks: Iterator[Array[Byte]], writer: DataWriter[InternalRow]): Unit = {
+  /** Each is a block of deletes or a file. */
+  def parts(blocks: Iterator[Array[Byte]]): Iterator[Either[Array[Byte], EncodedFile]] = {
     val rest = blocks.buffered
     val files = EncodedFile.read(rest, keys, measured.map(_.dataType))
+    Iterator.continually(files.hasNext).takeWhile(identity).map { _ =>
+      if (IcebergDeletes.isMark(rest.head)) {
+        rest.next()
+        Left(rest.next())
+      } else Right(files.next())
+    }
+  }
+
+  override def store(blocks: Iterator[Array[Byte]], writer: DataWriter[InternalRow]): Unit = {
     val deleted = deletes.map(own => new own.Collected)
     lazy val target = {
       val inner = writer.field[AnyRef]("delegate")
       new Target(if (deletes.isEmpty) inner else inner.field[AnyRef]("insertWriter"))
     }
-    while (rest.hasNext) {
-      if (IcebergDeletes.isMark(rest.head)) {
-        rest.next()
-        deleted.get.add(rest.next())
-      } else target.add(files.next())
-    }
+    parts(blocks).foreach(_.fold(block => deleted.get.add(block), file => target.add(file)))
     deleted.foreach(_.handTo(writer.asInstanceOf[DeltaWriter[InternalRow]]))
   }
 

@@ -73,17 +73,23 @@ class IcebergWrite private (command: V2ExistingTableWriteExec) {
   }
 
   private val deletes = deltas.map(own => new IcebergDeletes(own.rowIdProjection.schema, metadata.get.schema))
+  private val deleted = deletes.toList.flatMap(_.columns(picked(deltas.get.rowIdProjection), picked(metadata.get))).map(where("DELETE", _))
 
   /** The command, for the files that this region encodes. */
-  def over(region: SparkPlan): SparkPlan =
-    new TableWrite(new IcebergFiles(spec.call[Int]("specId"), keys.map(_.dataType), measured, deletes)).command(command, region)
+  def over(region: SparkPlan): SparkPlan = {
+    val (native, sink) = (region.asInstanceOf[StokerExec], new IcebergFiles(spec.call[Int]("specId"), keys.map(_.dataType), measured, deletes))
+    native.region.check = { () =>
+      val files = ExpectedFiles(output.toList, keys, FileRows(native, columns), measured.map(leaf => leaf.path -> leaf.dataType), exactKeys = true)
+      new IcebergCheck(sink, files, deletes, deleted)
+    }
+    new TableWrite(sink).command(command, region)
+  }
 
   private def facts(exported: Any => JsonNode): IcebergWriteFacts = {
     val settings = Map.newBuilder[String, String]
     for (properties <- Seq(table.call[JMap[String, String]]("properties"), write.field[JMap[String, String]]("writeProperties"))) {
       properties.forEach((key, value) => if (IcebergWrite.Settings.exists(key.startsWith)) settings += key -> value)
     }
-    val deleted = deletes.toList.flatMap(_.columns(picked(deltas.get.rowIdProjection), picked(metadata.get))).map(where("DELETE", _))
     IcebergWriteFacts(
       schema = stored.schema.json,
       icebergSchema = schemaJson,

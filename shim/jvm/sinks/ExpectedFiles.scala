@@ -29,9 +29,8 @@ case class ExpectedFiles(
 
   private def keyTypes = keys.map(_.dataType)
 
-  def files(blocks: Iterator[Array[Byte]]): Iterator[EncodedFile] = EncodedFile.read(blocks, keyTypes, measured.map(_._2))
-
-  override def difference(blocks: RDD[Array[Byte]], rows: RDD[InternalRow]): Option[String] = differenceOf(blocks.mapPartitions(files), rows)
+  override def difference(blocks: RDD[Array[Byte]], rows: RDD[InternalRow]): Option[String] =
+    differenceOf(blocks.mapPartitions(EncodedFile.read(_, keyTypes, measured.map(_._2))), rows)
 
   def differenceOf(encoded: RDD[EncodedFile], rows: RDD[InternalRow]): Option[String] = {
     val faults = rows.sparkContext.collectionAccumulator[String]
