@@ -4,16 +4,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+from filelock import FileLock
+
 FOLDER = Path(__file__).parents[1] / "build" / "downloads"
 
 
 def installed(name, command):
     """`command` takes the folder, and gives the arguments that fill it."""
     folder = FOLDER / name
-    if not (folder / "_READY").exists():
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        subprocess.run(list(map(str, command(folder))), check=True)
-        (folder / "_READY").touch()
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    with FileLock(FOLDER / f"{name}.lock"):
+        if not (folder / "_READY").exists():
+            subprocess.run(list(map(str, command(folder))), check=True)
+            (folder / "_READY").touch()
     return folder
 
 

@@ -10,6 +10,7 @@ import stoker
 from tests.lakehouse import formats
 from tests.lakehouse.iceberg_twins import Twins, folder_of, writer_of
 from tests.oracle import DISTRIBUTED, STOCK, configured, place
+from tests.system import standalone
 from tests.system.processes import WORKER, started, wait_until
 
 pytestmark = pytest.mark.long
@@ -119,13 +120,21 @@ def test_foreach_batch(spark, tmp_path):
     assert {writer_of(file.file_path) for file in files} == {"native"}
 
 
-def test_speculative_tasks_add_nothing_twice():
-    eager = {"multiplier": "0", "quantile": "0.1", "interval": "10ms", "minTaskRuntime": "1ms"}
-    settings = {f"spark.speculation.{key}": value for key, value in (eager | {"efficiency.enabled": "false"}).items()}
-    spark = formats.session(**settings, **{"spark.master": "local-cluster[2,1,1024]", "spark.speculation": "true"})
-    twins = Twins(spark)
-    create = ON_READ.replace("range(10)", "range(20000)").replace("% 2", "% 5")
+def test_speculative_tasks_add_nothing_twice(tmp_path):
     merge = SLOW_MERGE.replace("range(900000000) WHERE id % 300000002", "range(30000) WHERE id % 7")
     compact = "CALL ice.system.rewrite_data_files(table => '{}', options => map('rewrite-all', 'true'))"
-    for statement in (create, merge, compact):
-        assert place(twins.run(statement, DISTRIBUTED, same_files=False)) != "rerun"
+    with standalone.speculating(tmp_path) as settings:
+        twins = Twins(formats.session(**settings))
+        for statement in (ON_READ.replace("range(10)", "range(20000)").replace("% 2", "% 5"), merge, compact):
+            assert place(twins.run(statement, DISTRIBUTED, same_files=False)) != "rerun"
+        earlier = standalone.writing_stages_with_second_attempts(twins.spark, tmp_path)
+        twins.rows(f"TRUNCATE TABLE {twins.own}")
+        for writes in range(1, 10):
+            with configured(twins.spark, DISTRIBUTED):
+                insert = twins.spark.sql(f"INSERT INTO {twins.own} SELECT id, id % 5, 0 FROM range(60000)")
+            assert place(stoker.report(insert)) == "native"
+            if standalone.writing_stages_with_second_attempts(twins.spark, tmp_path) - earlier:
+                (totals,) = twins.rows(f"SELECT sum(1), sum(id) FROM {twins.own}")
+                assert totals == (writes * 60_000, writes * sum(range(60_000)))
+                return
+    pytest.fail("no task that stores files had a second attempt")

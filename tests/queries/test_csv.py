@@ -138,6 +138,7 @@ def test_other_options_let_spark_read(spark, path, options, reason):
     assert any(reason in text for text in report.reasons)
 
 
+@pytest.mark.long
 def test_short_lines_under_a_wide_schema(spark, path):
     path.write_text("id\n" + "".join(f"{n}\n" for n in range(12_000)))
     table = reader(spark, path, ", ".join(f"c{n} string" for n in range(90)))

@@ -108,6 +108,7 @@ def test_report_follows_redaction(spark):
         assert "hunter2" not in str(stoker.report(frame))
 
 
+@pytest.mark.long
 def test_wide_plan(spark):
     def query():
         return spark.table("v").select([(F.col("i") + n).alias(f"c{n}") for n in range(1000)]).distinct()

@@ -107,6 +107,7 @@ def test_pick_does_not_depend_on_what_the_columns_cost(spark):
     assert sorted(row.id for row in narrow.rows) == sorted(row.id for row in wide.rows)
 
 
+@pytest.mark.long
 def test_limit_multiplies_only_the_rows_that_it_needs(spark):
     """All of them would be half a trillion."""
     half = spark.range(1_000_000).selectExpr("id", "id % 2 AS k")

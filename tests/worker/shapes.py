@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from stoker.native.arrow_types import arrow_schema
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import AggregateCall, Call, SortKey
-from stoker.rewrite.ir.formats import Csv, Write
+from stoker.rewrite.ir.formats import Csv, Parquet, Write
 from stoker.rewrite.ir.fragments import Sink
 from stoker.rewrite.ir.types import DOUBLE, LONG, STRING, Type
 from stoker.rewrite.policy import MIB
@@ -89,7 +89,7 @@ def _scan(types, text=None):
 def writing(types, partition_columns=()):
     names = (f"c{index}" for index in range(len(types)) if index not in partition_columns)
     fields = [{"name": name, "type": {"elementType": "long"}, "nullable": True} for name in names]
-    return Sink(final=True, write=Write(json.dumps({"fields": fields}), "4.0.0", partition_columns))
+    return Sink(final=True, write=Write(json.dumps({"fields": fields}), Parquet(), partition_columns))
 
 
 def task(work, table):
