@@ -125,3 +125,8 @@ def distinct_values(plan: p.Plan, value: Expr) -> float:
                     return len(choices)
     below = ((plan.children[position], index) for position, index in origins(plan, value.index))
     return sum(distinct_values(child, child.columns[index]) for child, index in below) or math.inf
+
+
+def known_groups(plan: p.Aggregate) -> float:
+    """A key that the files tell nothing about counts as one value."""
+    return math.prod(filter(math.isfinite, (distinct_values(plan.child, key) for key in plan.keys)))

@@ -4,7 +4,6 @@ Spark makes a buffer of a group's rows in each of its partitions, and merges the
 approximate percentile or a sketch depends on all of that, so the same steps are taken here.
 """
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from stoker.planner.expressions import Scope
 from stoker.planner.messages.plans import SparkExpression
 from stoker.planner.spark_plan import SparkNode
 from stoker.rewrite import partial, partitions, positions
-from stoker.rewrite.analysis.estimates import distinct_values, estimate, width
+from stoker.rewrite.analysis.estimates import estimate, known_groups, width
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import AggregateCall, Call, Column, Expr, Lambda, Literal, Variable, struct_of
 from stoker.rewrite.ir.nodes import Unsupported
@@ -112,16 +111,11 @@ def _listed(folds: list[_Fold], wanted: list[tuple[Expr, ...]], place: Expr) -> 
     return _Listed(values, place, sum(fold.is_quantile for fold in folds))
 
 
-def _known_groups(plain: p.Aggregate) -> float:
-    """A key that the files tell nothing about counts as one value."""
-    return math.prod(filter(math.isfinite, (distinct_values(plain.child, key) for key in plain.keys)))
-
-
 def _by_group(plain: p.Aggregate, folds: list[_Fold], partition: Expr, place: Expr, step: str) -> p.Plan:
     """One list for each group."""
     wanted = [(*fold.arguments, *[partition] * (partition != partitions.ONLY or not fold.arguments)) for fold in folds]
     listed = _listed(folds, wanted, place)
-    rows = estimate(plain.child).rows / _known_groups(plain)
+    rows = estimate(plain.child).rows / known_groups(plain)
     if rows * width(listed.call.type.children[0]) > _MOST_LIST_BYTES:
         raise Unsupported("an aggregate that the engine lacks, of groups that may be too large to hold")
     groups = replace(plain, calls=(*plain.calls, listed.call))
@@ -150,7 +144,7 @@ def _by_partition(plain: p.Aggregate, folds: list[_Fold], partition: Expr, place
 def _folded(plain: p.Aggregate, rows: partitions.Partitioned, folds: list[_Fold], of_window: bool) -> p.Plan:
     place = positions.place(rows.keys)
     splits = partial.is_mergeable(plain) and not partial.distinct_inputs(plain) and rows.partition != partitions.ONLY
-    if splits and _known_groups(plain) < _MANY_GROUPS:
+    if splits and known_groups(plain) < _MANY_GROUPS:
         return _by_partition(plain, folds, rows.partition, place)
     return _by_group(plain, folds, rows.partition, place, "complete" if of_window else "whole")
 
@@ -180,7 +174,7 @@ def with_folds(
     risk = many_groups.Risk(min(own.rows for own in risks), tuple(floats))
     # A rerun over Spark's rows is not adaptive, so its shuffle has other partitions than Spark's own.
     is_fed = any(isinstance(node, p.Input) and not node.direct for node in p.walk(plain.child))
-    if is_fed or threshold <= _known_groups(plain) <= estimate(plain.child).rows / max(1, risk.rows):
+    if is_fed or threshold <= known_groups(plain) <= estimate(plain.child).rows / max(1, risk.rows):
         raise Unsupported(causes.MANY_GROUPS)
     plain = replace(plain, calls=(*plain.calls, *(call for call in risk.calls if call not in plain.calls)))
     return many_groups.checked(_folded(plain, rows, folds, of_window), plain, risk, threshold)

@@ -1,6 +1,5 @@
 """The ids of rows in the IR, where `numbering` has found that native code can make them."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,7 +10,7 @@ from stoker.planner.messages.plans import SparkExpression
 from stoker.planner.spark_order import SEQUENCE, ids_made
 from stoker.planner.translation import Translation
 from stoker.rewrite import positions
-from stoker.rewrite.analysis.estimates import distinct_values, estimate
+from stoker.rewrite.analysis.estimates import estimate, known_groups
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import AggregateCall, Call, Expr, Frame, Literal, WindowCall, predicate
 from stoker.rewrite.ir.nodes import Unsupported
@@ -86,11 +85,8 @@ def translate(step: Translation, translator: Callable[[Translation], p.Plan]) ->
     return plan
 
 
-def _known_groups(plan: p.Plan) -> float:
-    """A key that the files tell nothing about counts as one value."""
-    groups = next((node for node in p.walk(plan) if isinstance(node, p.Aggregate)), None)
-    counts = (distinct_values(groups.child, key) for key in groups.keys) if groups else ()
-    return math.prod(filter(math.isfinite, counts))
+def _groups_beneath(plan: p.Plan) -> float:
+    return next((known_groups(node) for node in p.walk(plan) if isinstance(node, p.Aggregate)), 1)
 
 
 def checked(step: Translation, sort: p.Sort) -> p.Sort:
@@ -98,7 +94,7 @@ def checked(step: Translation, sort: p.Sort) -> p.Sort:
     numbering, limit = step.context.numbering, step.fields.limit
     if not numbering.is_checked(step.node):
         return sort
-    if not 0 <= limit <= _MOST_UNTIED and _known_groups(sort) > _MOST_UNTIED:
+    if not 0 <= limit <= _MOST_UNTIED and _groups_beneath(sort) > _MOST_UNTIED:
         raise Unsupported("a sort of many groups, whose ties the pandas API breaks in the order of Spark's shuffle")
     keys = sort.keys[: len(numbering.order.own_keys(step.node))]
     rows = sort.child if limit < 0 else p.Limit(sort, limit + 1)

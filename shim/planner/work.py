@@ -18,7 +18,7 @@ from stoker.planner.text_scans import expansion
 from stoker.rewrite.analysis.estimates import distinct_values, estimate
 from stoker.rewrite.analysis.lineage import origins
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import Call, Column, Expr, Literal, walk
+from stoker.rewrite.ir.expressions import Call, Expr, Literal, columns_in
 from stoker.rewrite.ir.fragments import Split
 
 # A million rows, made or well compressed, take Spark about as long as reading 4 MiB.
@@ -73,10 +73,6 @@ def is_surely_less_than(least_bytes: int, nodes: Sequence[SparkNode], sources: S
     return read < least_bytes and not any(map(_may_make_rows, nodes))
 
 
-def _columns_in(value: Expr) -> set[int]:
-    return {part.index for part in walk(value) if isinstance(part, Column)}
-
-
 def _roots(top: p.Plan, value: Expr) -> set[object]:
     """The stored columns that a value is computed from. Those of Spark's operators are known only by their names."""
 
@@ -88,12 +84,12 @@ def _roots(top: p.Plan, value: Expr) -> set[object]:
             case p.Input():
                 return set(plan.names[index : index + 1])
             case p.Project():
-                below = [(0, column) for column in _columns_in(plan.exprs[index])]
+                below = [(0, column) for column in columns_in(plan.exprs[index])]
             case _:
                 below = origins(plan, index)
         return {root for position, column in below for root in of_column(plan.children[position], column)}
 
-    return {root for index in _columns_in(value) for root in of_column(top, index)}
+    return {root for index in columns_in(value) for root in of_column(top, index)}
 
 
 def _key_count(join: p.Join, rows: float) -> float:
