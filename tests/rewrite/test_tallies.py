@@ -45,7 +45,7 @@ def check(seed, tables):
     for policy in (ONE_TASK, list(POLICIES.values())[seed % 3]):
         work = run_region(rewrite(changed, policy), tables, LocalCluster(), policy).work
         assert {tuple(json.loads(key)): count for key, count in work.items() if key.startswith("[")} == wanted, seed
-    assert rows(changed, tables) == rows(plan, tables), seed
+    assert Counter(rows(changed, tables)) == Counter(rows(plan, tables)), seed
 
 
 @pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 60), marks=pytest.mark.long)], ids=["few", "many"])

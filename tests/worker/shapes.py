@@ -88,7 +88,7 @@ def _scan(types, text=None):
 
 def writing(types, partition_columns=()):
     names = (f"c{index}" for index in range(len(types)) if index not in partition_columns)
-    fields = [{"name": name, "type": {"elementType": "long"}, "nullable": True} for name in names]
+    fields = [{"name": name, "type": {"elementType": "long", "containsNull": True}, "nullable": True} for name in names]
     return Sink(final=True, write=Write(json.dumps({"fields": fields}), Parquet(), partition_columns))
 
 
