@@ -20,13 +20,22 @@ _MOST_READ_BYTES = 16 << 20
 # Each column of each batch costs about a KiB of memory, however few rows it has.
 _MOST_ARRAYS = 30_000
 _JOINED_BYTES = 32 << 20
+_MEASURED_ROWS = 8192
+
+
+def _write(batch: pa.RecordBatch, sink: pa.NativeFile) -> None:
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
 
 
 def encode(batch: pa.RecordBatch) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batch.schema) as writer:
-        writer.write_batch(batch)
-    return sink.getvalue()
+    """A large block is measured first, since a buffer that grows copies its bytes again and again."""
+    if batch.num_rows < _MEASURED_ROWS:
+        _write(batch, growing := pa.BufferOutputStream())
+        return growing.getvalue()
+    _write(batch, counter := pa.MockOutputStream())
+    _write(batch, pa.FixedSizeBufferWriter(block := pa.allocate_buffer(counter.size())))
+    return block
 
 
 class Layout:

@@ -1,23 +1,19 @@
 """Deals a fragment's rows to partitions, as blocks. It serves every engine, so all of them hash alike."""
 
 import random
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import TypeAlias
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stoker.native.arrow_types import arrow_schema, to_values
 from stoker.native.io import blocks
+from stoker.native.worker.partitions import Hasher, partitions_of
 from stoker.rewrite.ir.expressions import Value
 from stoker.rewrite.ir.fragments import KeyRange, Outcome, Sink
 from stoker.rewrite.ir.types import Type
-
-# Gives each row of the key columns a partition below the count.
-Hasher: TypeAlias = Callable[[pa.RecordBatch, int], npt.NDArray[np.uint16]]
 
 _BLOCK_BYTES = 4 << 20
 _LEAST_BLOCK_BYTES, _LEAST_COLUMN_BYTES = 16 << 10, 2 << 10
@@ -125,13 +121,13 @@ class Dealer:
         size = max(_BLOCK_BYTES, min(max(_DEAL_BYTES, wanted), self._most_bytes))
         for batch in blocks.gathered(batches, lambda: size):
             if self._sink.kind == "hash":
-                rows, partitions = batch, self._hasher(batch.select(self._sink.keys), count)
+                rows, partitions = batch, partitions_of(batch.select(self._sink.keys), count, self._hasher)
             else:
                 last = batch.num_columns - 1
                 rows, partitions = batch.remove_column(last), batch.column(last).to_numpy().astype(np.uint16)
-            grouped = rows.take(np.argsort(partitions, kind="stable"))
-            start = 0
-            for partition, length in enumerate(np.bincount(partitions, minlength=count).tolist()):
-                if length:
-                    yield partition, grouped.slice(start, length)
-                start += length
+            order = np.argsort(partitions, kind="stable")
+            grouped = pc.take(rows, order, boundscheck=False)
+            ends = np.searchsorted(partitions, np.arange(count, dtype=np.uint16), "right", sorter=order)
+            for partition, (start, end) in enumerate(pairwise([0, *ends[:-1].tolist(), len(order)])):
+                if start < end:
+                    yield partition, grouped.slice(start, end - start)
