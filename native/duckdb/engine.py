@@ -28,6 +28,8 @@ from stoker.rewrite.ir import plans as p
 
 MOST_BATCH_ROWS = 32_768
 _MOST_BUFFERED_BYTES_PER_THREAD = 128 << 20
+# Each holds one read of a remote file, here and in the JVM's heap. DuckDB would go by the whole machine's cores.
+_READERS_PER_THREAD, _LEAST_READERS, _MOST_READERS = 4, 8, 256
 _REASONS = {
     "Out of Range": "a value is out of range",
     "Conversion": "a value does not fit its type",
@@ -62,6 +64,8 @@ class DuckDB:
         user_code = user_code or UserCode()
         self._database = user_code.connect(
             threads=limits.threads,
+            async_threads=min(_MOST_READERS, max(_LEAST_READERS, _READERS_PER_THREAD * limits.threads)),
+            pin_threads="off",  # On a large machine, all workers would take the same cores.
             memory_limit=f"{limits.memory}B",
             temp_directory=str(limits.spill_folder),
             disable_database_invalidation=True,
@@ -109,7 +113,8 @@ class DuckDB:
                     cursor.register(f"input{slot}", table)
                 settings.pin_for_query(cursor, bindings)
                 ((bindings.usage.connection,),) = cursor.execute("SELECT current_connection_id()").fetchall()
-                buffer = self._buffer // len(self._cursors)
+                # Earlier queries keep their larger parts, so the later ones' must fall fast.
+                buffer = self._buffer // max(running := len(self._cursors), min(running**2, self._limits.threads))
                 cursor.execute(f"SET enable_profiling = 'no_output'; SET max_streaming_buffer_size = '{buffer}B'")
                 cancellation.check()
                 with cursor.sql(query).to_arrow_reader(batch_rows) as batches:

@@ -5,7 +5,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from threading import Lock
@@ -14,6 +14,7 @@ import duckdb
 import pyarrow as pa
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
+from stoker.native.crowd import Crowd
 from stoker.native.duckdb import sql
 from stoker.native.engine import Bindings
 from stoker.native.failures import Rerun
@@ -27,6 +28,8 @@ _SLOW_SECONDS = 0.02
 # The JVM holds a request whole, and the worker all the values for one of DuckDB's vectors. Spark holds one row.
 _MOST_SENT_BYTES = 16 << 20
 _MOST_GROWTH_BYTES = 256 << 20
+# Each slice of a call takes a thread here, and in the JVM another with its own copy of the code.
+_ASKERS = Crowd()
 
 
 def _name(result: Type) -> str:
@@ -121,11 +124,12 @@ class Asker:
         question = self.questions[key]
         batch = pa.RecordBatch.from_arrays(columns or [pa.nulls(rows, pa.bool_())], schema=question.arguments.schema)
         answer = partial(self._answer, question, [_MOST_GROWTH_BYTES])
+        threads = _ASKERS.share(self.threads, least=2)
         try:
-            if not question.slow or min(rows, self.threads) < 2:
+            if not question.slow or min(rows, threads) < 2:
                 return answer(batch)
-            step = -(-rows // self.threads)
-            starts = folds.shares(columns[0], self.threads) if question.fold else range(0, rows, step)
+            step = -(-rows // threads)
+            starts = folds.shares(columns[0], threads) if question.fold else range(0, rows, step)
             slices = (batch[start:end] for start, end in itertools.pairwise([*starts, rows]))
             return _joined(self.helpers.map(answer, slices))
         except Rerun as failure:
@@ -172,7 +176,8 @@ class SparkCalls:
             cursor.execute(f"SET VARIABLE {_QUERY} = CAST({number} AS BIGINT)")
         self._askers[number] = asker
         try:
-            yield asker
+            with _ASKERS.joined() if asker.questions else nullcontext():
+                yield asker
         finally:
             del self._askers[number]
             asker.helpers.shutdown(wait=False, cancel_futures=True)

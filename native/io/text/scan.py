@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from stoker.native.arrow_types import arrow_schema, from_value
+from stoker.native.crowd import Crowd
 from stoker.native.engine import Bindings, Cancellation, Limits
 from stoker.native.failures import OddFile, Rerun
 from stoker.native.io import blocks, checksums
@@ -31,8 +32,8 @@ _MOST_BATCH_BYTES = 8 << 20
 # With small chunks, threads spend their time waiting for Python's lock. Parsing takes many times a chunk's size.
 _LEAST_CHUNK_BYTES, _MOST_CHUNK_BYTES = 2 << 20, 12 << 20
 _MEMORY_PER_CHUNK_BYTE = 48
-# About an eighth of the budget then goes to waiting chunks, if each thread has a task.
-_MEMORY_PER_CHUNK = 256 << 20
+# Of the budget, for the chunks that wait, before and after they are parsed.
+_WAITING_SHARE = 1 / 8
 _T = TypeVar("_T")
 
 
@@ -140,10 +141,11 @@ class Parsers:
     """The threads that parse for all of a worker's tasks, so that their memory does not grow with the tasks."""
 
     def __init__(self, limits: Limits) -> None:
-        self._pool = ThreadPoolExecutor(limits.threads)
         affordable = limits.memory // (limits.threads * _MEMORY_PER_CHUNK_BYTE)
         self._chunk_bytes = max(_LEAST_CHUNK_BYTES, min(_MOST_CHUNK_BYTES, affordable))
-        self._ahead = min(limits.threads, max(1, limits.memory // (limits.threads * _MEMORY_PER_CHUNK)))
+        self._threads = min(limits.threads, max(2, limits.memory // (self._chunk_bytes * _MEMORY_PER_CHUNK_BYTE)))
+        self._pool, self._scans = ThreadPoolExecutor(self._threads), Crowd()
+        self._waiting = int(limits.memory * _WAITING_SHARE) // (2 * self._chunk_bytes + _MOST_BATCH_BYTES)
 
     def _map(self, work: Callable[..., _T], arguments: Iterable[tuple[Any, ...]]) -> Generator[_T]:
         """In order, and only a little ahead of the reader."""
@@ -151,7 +153,7 @@ class Parsers:
         try:
             for given in arguments:
                 pending.append(self._pool.submit(work, *given))
-                if len(pending) > self._ahead:
+                while len(pending) > min(self._threads, self._scans.share(self._waiting)):
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
@@ -163,6 +165,7 @@ class Parsers:
         """Chunks are read one after another, and are cut into lines and parsed side by side."""
         odd: list[Split] = []
         with (
+            self._scans.joined(),
             closing(_chunks(scan, self._chunk_bytes, odd, bindings, cancellation)) as read,
             closing(self._map(partial(_parts, scan), read)) as cut,
             closing(self._map(partial(_batch, scan, bindings.sources), chain.from_iterable(cut))) as parsed,

@@ -15,6 +15,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from stoker.native.arrow_types import arrow_schema, from_value
+from stoker.native.crowd import Crowd
 from stoker.native.engine import Bindings, Limits
 from stoker.native.failures import Rerun
 from stoker.native.io import blocks
@@ -34,6 +35,7 @@ _MOST_HELD_BYTES = 1 << 30
 _FILE_BYTES = 2 << 30
 # What an open file holds for its footer, for each column of each row group.
 _FOOTER_BYTES = 2 << 10
+_WRITERS = Crowd()
 
 
 @dataclass
@@ -67,13 +69,18 @@ class _Encoders:
         self, write: Write, folder: Path, pool: ThreadPoolExecutor, threads: int, lanes: int, memory: int
     ) -> None:
         self._memory = memory
-        self._write, self._pool, self._threads, self._lanes = write, pool, threads, lanes
+        self._write, self._pool, self._all_threads, self._lanes = write, pool, threads, lanes
         self._paths = (folder / str(number) for number in itertools.count())
         self._jobs: set[Future[float]] = set()
         self._open: dict[Key, list[_File]] = {}
         self._holding: list[_File] = []
         self.files: dict[Key, list[_File]] = {}
         self.seconds = 0.0
+
+    @property
+    def _threads(self) -> int:
+        """Each holds a row group, so the tasks that are writing share them."""
+        return _WRITERS.share(self._all_threads, least=2)
 
     def _settle(self, most: int) -> None:
         while len(self._jobs) > most:
@@ -191,7 +198,7 @@ class FileDealer:
         memory = min(_MOST_HELD_BYTES, self._limits.memory // (4 * threads))
         group_bytes = max(1, min(write.group_bytes, memory // 2, (write.max_bytes or memory) // 2))
         buffers = Buffers(schema, group_bytes, memory, threads, folder / "spill")
-        with buffers, ThreadPoolExecutor(threads) as pool:
+        with _WRITERS.joined(), buffers, ThreadPoolExecutor(threads) as pool:
             encoders = _Encoders(write, folder, pool, threads, self._lanes, memory)
 
             def sorting_bytes() -> int:
