@@ -24,6 +24,7 @@ _SLICE_GROWTH = 1.15
 _MAX_LISTED_VALUES = 2048
 _SAMPLE_ROWS = 64
 _MAX_SAMPLE_TEXT = 256
+_MOST_CROWDED = 8
 
 
 class _Summary:
@@ -78,18 +79,22 @@ class Dealer:
         self._summaries = {index: _Summary(types[index]) for index in sink.summarise}
         self._sample = _Sample([types[index] for index in sink.sample])
         self._rows = self._bytes = 0
+        self._dealt = np.zeros(sink.partitions)
 
     def deal(self, batches: Iterable[pa.RecordBatch]) -> Generator[tuple[int, pa.Buffer]]:
         """Blocks, each with its partition."""
         rows = (self._observe(blocks.conform(batch, self._schema)) for batch in batches if batch.num_rows)
         for partition, batch in self._sliced(rows) if self._sink.kind == "slices" else self._scattered(rows):
-            step = max(1, batch.num_rows * _BLOCK_BYTES // max(1, batch.nbytes))
+            self._dealt[partition] += (size := batch.nbytes)
+            step = max(1, batch.num_rows * _BLOCK_BYTES // max(1, size))
             for start in range(0, batch.num_rows, step):
                 yield partition, blocks.encode(batch.slice(start, step))
 
     def outcome(self, notes: Sequence[str]) -> Outcome:
         ranges = tuple(summary.result() for summary in self._summaries.values())
-        return Outcome(self._rows, self._bytes, ranges, self._sample.result(), tuple(notes))
+        fullest = np.argsort(self._dealt)[-_MOST_CROWDED:].tolist() if self._sink.kind == "hash" else []
+        crowded = tuple((own, int(self._dealt[own])) for own in fullest if self._dealt[own] > 2 * self._dealt.mean())
+        return Outcome(self._rows, self._bytes, ranges, self._sample.result(), tuple(notes), crowded=crowded)
 
     def _observe(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         self._rows += batch.num_rows

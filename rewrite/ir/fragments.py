@@ -122,6 +122,7 @@ class Outcome(Node):
 
     `work` has the task's share of the region's metrics, by their keys in `StokerExec.scala`.
     `evaluated` names the functions that Spark's code computed for it.
+    `crowded` has a few partitions of a hash that got far more than the others, each with its bytes.
     """
 
     rows: int = 0
@@ -131,3 +132,4 @@ class Outcome(Node):
     notes: tuple[str, ...] = ()
     work: tuple[tuple[str, int], ...] = ()
     evaluated: tuple[str, ...] = ()
+    crowded: tuple[tuple[int, int], ...] = ()

@@ -101,7 +101,7 @@ class Groups:
 
 class Cluster(Protocol):
     def run(self, stages: Sequence[Stage]) -> Sequence[Written]:
-        """Runs stages that do not depend on each other. Raises if any task fails."""
+        """Starts these stages, and waits until some of all that are running have finished. Raises if a task fails."""
 
     def row_groups(self, files: Sequence[Split], column: ScanColumn, rules: ReadRules) -> Sequence[Sequence[RowGroup]]:
         """For each file its row groups, or none if it tells nothing about the column."""

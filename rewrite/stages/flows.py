@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from stoker.rewrite.analysis.estimates import estimated_bytes
+from stoker.rewrite.analysis.estimates import estimate, estimated_bytes
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import Column, Expr
 from stoker.rewrite.ir.fragments import KeyRange, Split
@@ -41,12 +41,23 @@ class Pipe:
 
     Tasks divide the sources in `divided` among them, and each reads the other sources whole. With none divided,
     there is one task. If rows are spread by a hash, `hashed_by` has for each key the columns that hold it.
+    Several tasks may share a skewed partition of the sources that are `cuttable`.
     """
 
     plan: p.Plan
     sources: Mapping[int, Table | Stored] = field(default_factory=dict)
     divided: tuple[int, ...] = ()
     hashed_by: tuple[frozenset[int], ...] = ()
+    cuttable: tuple[int, ...] = ()
+
+    @property
+    def shuffles(self) -> dict[int, Written]:
+        """The stages' outputs that its tasks divide, by slot."""
+        return {slot: source.written for slot in self.divided if isinstance(source := self.sources[slot], Stored)}
+
+    @property
+    def partitions(self) -> int:
+        return next((len(written.partition_bytes) for written in self.shuffles.values()), 0)
 
     def then(self, plan: p.Plan) -> "Pipe":
         """The pipe that ends in `plan`, which is one or more operators over this pipe's."""
@@ -90,3 +101,9 @@ def is_one_task(flow: Flow) -> bool:
 
 def flow_bytes(flow: Flow) -> float:
     return sum(estimated_bytes(pipe.plan) for pipe in flow)
+
+
+def plausible_bytes(flow: Flow) -> float:
+    """More than is expected, where filters have not been measured."""
+    guesses = ((estimate(pipe.plan), estimated_bytes(pipe.plan)) for pipe in flow)
+    return sum(size * guess.plausible / guess.rows for guess, size in guesses if guess.rows)

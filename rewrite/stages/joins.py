@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stoker.rewrite.analysis.dimensions import MOST_ROWS_KEPT
-from stoker.rewrite.analysis.estimates import estimate
+from stoker.rewrite.analysis.dimensions import MOST_ROWS_KEPT, is_table
+from stoker.rewrite.analysis.estimates import estimate, estimated_bytes
 from stoker.rewrite.analysis.lineage import keys_of, origins, reducible_sides, scan_columns
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir import printer
 from stoker.rewrite.ir.expressions import Column, Expr, substitute
-from stoker.rewrite.stages import skipping
-from stoker.rewrite.stages.flows import Flow, Pipe, Stored, Table, each, flow_bytes, is_one_task, keyed
+from stoker.rewrite.stages import skew, skipping
+from stoker.rewrite.stages.flows import Flow, Pipe, Stored, Table, each, flow_bytes, is_one_task, keyed, plausible_bytes
 from stoker.rewrite.stages.launcher import Launcher, size_text
 
 _SIDES = ("left", "right")
@@ -30,7 +30,9 @@ def _merged(join: p.Join, left: Pipe, right: Pipe) -> Pipe:
     on_right = tuple(frozenset(index + offset for index in key) for key in on_right)
     keys = tuple(map(frozenset.union, on_left, on_right)) if on_left and on_right else on_left or on_right
     plan = join.with_children((left.plan, right.plan))
-    return Pipe(plan, {**left.sources, **right.sources}, left.divided + right.divided, keys)
+    return Pipe(
+        plan, {**left.sources, **right.sources}, left.divided + right.divided, keys, left.cuttable + right.cuttable
+    )
 
 
 def _measured(flow: Flow) -> Stored | None:
@@ -153,7 +155,7 @@ class _JoinPlanner:
             if for_broadcast or all(map(is_one_task, self.flows)):
                 self.flows[side] = [self.launcher.source(self.launcher.store(flow, measure=True), flow)]
             else:
-                self._hash([side], order, measure=True)
+                self._hash([side], order, self._partitions(order), measure=True)
             if stored := _measured(self.flows[side]):
                 self.launcher.note_measured(self._title(side), estimated, stored)
         if not self.join.reducer or all(map(is_one_task, self.flows)):
@@ -200,11 +202,21 @@ class _JoinPlanner:
             for position, columns in zip(order, hashed_by, strict=True)
         )
 
-    def _hash(self, sides: Sequence[int], order: Sequence[int], measure: bool = False) -> None:
+    def _most_bytes(self) -> float:
+        return sum(stored.written.bytes if (stored := _measured(own)) else plausible_bytes(own) for own in self.flows)
+
+    def _partitions(self, order: Sequence[int]) -> int:
+        """As many as a side has that is in place, the larger side first, unless those are far too few."""
+        size, sides = self._most_bytes(), sorted((0, 1), key=self._bytes, reverse=True)
+        counts = (self.flows[side][0].partitions for side in sides if self._in_place(side, order))
+        enough = (count for count in counts if not self.launcher.are_too_few(count, size))
+        return next(enough, self.launcher.partitions_for(size))
+
+    def _hash(self, sides: Sequence[int], order: Sequence[int], partitions: int, measure: bool = False) -> None:
         stages = []
         for side in sides:
             keys = [key for position in order if isinstance(key := keys_of(self.join, side)[position], Column)]
-            stages.append(self.launcher.hash_stage(self.flows[side], keys, measure))
+            stages.append(self.launcher.hash_stage(self.flows[side], keys, partitions, measure))
         for side, stage, written in zip(sides, stages, self.launcher.run(stages), strict=True):
             self.flows[side] = [self.launcher.source(self.launcher.stored(stage, written), self.flows[side])]
 
@@ -217,19 +229,61 @@ class _JoinPlanner:
             base = Pipe(leaf, pipe.sources, (slot,), tuple(frozenset({key}) for key in stored.keys))
             self.flows[side] = [base.then(pipe.plan)]
 
-    def _shuffle(self) -> Flow:
+    def _line_up(self) -> Sequence[int]:
+        """Hashes each side that is not yet in the right partitions, and gives the order of the keys."""
         for side in (0, 1):
             self._as_hashed(side)
         order = self._key_order() or range(len(self.join.left_keys))
-        moved = [side for side in (0, 1) if not self._in_place(side, order)]
-        if moved:
-            self._hash(moved, order)
-        sizes = " and ".join(f"{self._title(side)} ({size_text(self._bytes(side))})" for side in (0, 1))
-        self.launcher.notes.append(f"{sizes}: joined by partition")
+        count = self._partitions(order)
+        moved = [side for side in (0, 1) if not self._in_place(side, order) or self.flows[side][0].partitions != count]
+        self._hash(moved, order, count)
+        stored = [own for own in map(_measured, self.flows) if own]
+        if len(stored) == 2 and self.launcher.are_too_few(count, size := self._most_bytes()):
+            self.flows = [self.launcher.loose(*pair) for pair in zip(stored, self.flows, strict=True)]
+            self._hash((0, 1), order, self.launcher.partitions_for(size))
+        return order
+
+    def _by_partition(self) -> Pipe:
         if not all(map(is_one_task, self.flows)):
             for side in (0, 1):
                 self._as_hashed(side)
-        return [_merged(self.join, self.flows[0][0], self.flows[1][0])]
+        return _merged(self.join, self.flows[0][0], self.flows[1][0])
+
+    def _cuts(self, pipe: Pipe) -> tuple[tuple[int, ...], list[int]]:
+        """The slots that may be cut, and the number of pieces for each skewed partition."""
+        sides = (1 - side for side in _broadcastable(self.join))
+        slots = tuple(slot for side in sides if _measured(self.flows[side]) for slot in self.flows[side][0].divided)
+        cuts = skew.Partitions(pipe.shuffles, slots, self.policy).cuts if slots else {}
+        return slots, [len(pieces) for _, pieces in cuts.values()]
+
+    def _shuffle(self) -> Flow:
+        order = self._line_up()
+        title = " and ".join(f"{self._title(side)} ({size_text(self._bytes(side))})" for side in (0, 1))
+        self.launcher.notes.append(f"{title}: joined by partition")
+        pipe = self._by_partition()
+        if not self._cuts(pipe)[1]:
+            return [pipe]
+        # Several tasks will read the same rows of the other side, which must be computed only once.
+        self._hash([side for side in (0, 1) if not _measured(self.flows[side])], order, pipe.partitions)
+        slots, pieces = self._cuts(pipe := self._by_partition())
+        if not pieces:
+            return [pipe]
+        self.launcher.notes.append(f"{title}: skewed, so {sum(pieces)} tasks share {len(pieces)} of the partitions")
+        return [replace(pipe, hashed_by=(), cuttable=slots)]
+
+
+def prepared(join: p.Join, side: int, flow: Flow, launcher: Launcher) -> Flow:
+    """Measures a side that is sure to be small, while the other side's stages run."""
+    own, other, policy = join.children[side], join.children[1 - side], launcher.policy
+    size, guess = flow_bytes(flow), estimate(own)
+    small = size <= policy.broadcast_bytes * guess.kept and guess.unfiltered <= estimate(other).unfiltered
+    plain = all(isinstance(key, Column) for key in keys_of(join, side)) and not is_one_task(flow)
+    broadcast = policy.broadcast and not join.hint and side in _broadcastable(join) and size < estimated_bytes(other)
+    if not (small and plain and broadcast) or is_table(other) or _measured(flow):
+        return flow
+    stored = launcher.store(flow, measure=True)
+    launcher.note_measured(printer.title(own), size, stored)
+    return [launcher.source(stored, flow)]
 
 
 def _keys_as_columns(join: p.Join, flows: list[Flow]) -> p.Join:

@@ -11,12 +11,15 @@ from stoker.rewrite.ir.expressions import Column, Expr
 from stoker.rewrite.ir.fragments import Files, Fragment, Sink, Split
 from stoker.rewrite.ir.nodes import Unsupported
 from stoker.rewrite.policy import MIB, Policy
-from stoker.rewrite.stages import folds, packing, skipping
+from stoker.rewrite.stages import folds, packing, skew, skipping
+from stoker.rewrite.stages.branches import Branches
 from stoker.rewrite.stages.cluster import Cluster, Read, Stage, Task, Written
-from stoker.rewrite.stages.flows import Flow, Pipe, Stored, Table, is_one_task, keyed
+from stoker.rewrite.stages.flows import Flow, Pipe, Stored, Table, is_one_task, keyed, plausible_bytes
 from stoker.rewrite.stages.inexact import inexact_columns
 
 MAX_PARTITIONS = 8192
+# Tasks take runs of partitions by their measured sizes, so a guess may be this many times too low.
+_PARTITIONS_PER_TASK = 4
 # Whatever the threshold is, more than this does not pass through the driver. Tasks fetch it themselves.
 _MAX_BROADCAST_BYTES = 512 * MIB
 _MAX_SUMMARISED = 16
@@ -29,12 +32,13 @@ def size_text(size: float) -> str:
 
 
 class Launcher:
-    """One run of one region. All its hash shuffles have `partitions` partitions, so that any two of them line up."""
+    """One run of one region."""
 
     def __init__(self, cluster: Cluster, policy: Policy) -> None:
         self.cluster = cluster
         self.policy = policy
-        self.partitions = 1
+        self.branches = Branches(cluster)
+        self._busy_cores = 1
         self.notes: list[str] = []
         self.work: Counter[str] = Counter()
         self.evaluated: set[str] = set()
@@ -43,8 +47,16 @@ class Launcher:
         self._counted: set[str] = set()
 
     def size_shuffles(self, input_bytes: int) -> None:
-        wanted = 2 * packing.task_count(input_bytes, self.policy)
-        self.partitions = min(MAX_PARTITIONS, max(wanted, 2))
+        self._busy_cores = min(self.policy.cores, packing.task_count(input_bytes, self.policy))
+
+    def partitions_for(self, size: float) -> int:
+        wanted = _PARTITIONS_PER_TASK * packing.task_count(size, self.policy)
+        return min(MAX_PARTITIONS, max(wanted, self._busy_cores))
+
+    def are_too_few(self, partitions: int, size: float) -> bool:
+        """Whether it pays to deal so many bytes once more."""
+        wanted = min(MAX_PARTITIONS, packing.task_count(size, self.policy))
+        return wanted >= 2 * partitions and size / partitions > self.policy.task_bytes / _PARTITIONS_PER_TASK
 
     def number(self) -> int:
         """A fresh number for a stage or a slot."""
@@ -62,7 +74,7 @@ class Launcher:
     def run(self, stages: Sequence[Stage]) -> Sequence[Written]:
         for stage in stages:
             self._count_once(stage)
-        results = self.cluster.run(stages)
+        results = self.branches.run(stages)
         self.notes.extend(
             dict.fromkeys(note for done in results for outcome in done.outcomes for note in outcome.notes)
         )
@@ -139,18 +151,13 @@ class Launcher:
             else:
                 packed = packing.pack_files(files, self.policy, scan.share)
             return [({slot: tuple(splits)}, {}) for splits in packed]
-        stored = {slot: source.written for slot in pipe.divided if isinstance(source := pipe.sources[slot], Stored)}
-        count = packing.task_count(sum(written.bytes for written in stored.values()), self.policy)
+        count = packing.task_count(first.written.bytes, self.policy)
         if first.share_bytes:
             return [({}, {slot: [read]}) for read in packing.shares(first.written, count, first.share_bytes)]
         if len(first.written.partition_bytes) == 1:
             sizes = [outcome.bytes for outcome in first.written.outcomes]
             return [({}, {slot: self._reads(first, tasks)}) for tasks in packing.runs(sizes, count)]
-        sizes = [sum(column) for column in zip(*(written.partition_bytes for written in stored.values()), strict=True)]
-        return [
-            ({}, {slot: [written.read(partitions=run)] if written.rows else [] for slot, written in stored.items()})
-            for run in packing.runs(sizes, count)
-        ]
+        return [({}, reads) for reads in skew.Partitions(pipe.shuffles, pipe.cuttable, self.policy).by_task()]
 
     def source(self, stored: Stored, like: Flow, whole: bool = False) -> Pipe:
         """Reads what the flow `like` wrote: in one task if `whole` is asked for or if there is little."""
@@ -172,10 +179,11 @@ class Launcher:
         """All the rows in one task, in the order of the tasks that they come from."""
         return flow[0] if is_one_task(flow) else self.source(self.store(flow), flow, whole=True)
 
-    def hash_stage(self, flow: Flow, keys: Sequence[Column], measure: bool = False) -> Stage:
+    def hash_stage(self, flow: Flow, keys: Sequence[Column], partitions: int = 0, measure: bool = False) -> Stage:
+        partitions = partitions or self.partitions_for(plausible_bytes(flow))
         columns = tuple(key.index for key in keys)
         summarise = self._summarised(flow) if measure else ()
-        return self.stage(flow, Sink("hash", self.partitions, columns, summarise=summarise), collected=measure)
+        return self.stage(flow, Sink("hash", partitions, columns, summarise=summarise), collected=measure)
 
     @staticmethod
     def stored(stage: Stage, written: Written) -> Stored:
@@ -191,8 +199,19 @@ class Launcher:
         width = len(flow[0].plan.types)
         extended, columns = keyed(flow, keys)
         stage = self.hash_stage(extended, columns)
-        pipe = self.source(self.stored(stage, self.run([stage])[0]), extended)
+        stored = self.stored(stage, self.run([stage])[0])
+        if self.are_too_few(stage.partitions, size := stored.written.bytes):
+            stage = self.hash_stage(self.loose(stored, extended), columns, self.partitions_for(size))
+            stored = self.stored(stage, self.run([stage])[0])
+        pipe = self.source(stored, extended)
         return pipe.then(p.projected(pipe.plan, pipe.plan.columns[:width]))
+
+    def loose(self, stored: Stored, like: Flow) -> Flow:
+        """The rows of a shuffle that has too few partitions, in as many tasks as their size asks for."""
+        written = stored.written
+        self.notes.append(f"{size_text(written.bytes)} in {len(written.partition_bytes)} partitions: dealt to more")
+        share = written.bytes // packing.task_count(written.bytes, self.policy)
+        return [self.source(replace(stored, keys=(), share_bytes=max(1, share)), like)]
 
     @staticmethod
     def _summarised(flow: Flow) -> tuple[int, ...]:

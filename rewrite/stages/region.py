@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir import printer
@@ -12,7 +13,7 @@ from stoker.rewrite.policy import Policy
 from stoker.rewrite.rules.reduce_by_semi_joins import without_single_uses
 from stoker.rewrite.stages import aggregates, clustered, files, folds, joins, packing, skipping, sorts, windows
 from stoker.rewrite.stages.cluster import Cluster, Groups, Read, Result, Stage, Written
-from stoker.rewrite.stages.flows import Flow, Pipe, Stored, Table, each, flow_bytes, is_one_task
+from stoker.rewrite.stages.flows import Flow, Pipe, Stored, Table, each, flow_bytes, is_one_task, plausible_bytes
 from stoker.rewrite.stages.inexact import inexact_columns
 from stoker.rewrite.stages.launcher import MAX_PARTITIONS, Launcher
 
@@ -38,11 +39,11 @@ def _for_one_task(root: p.Plan) -> p.Plan:
 class _Region:
     def __init__(self, plan: p.Plan, tables: Mapping[int, Sequence[Split]], launcher: Launcher) -> None:
         self.launcher, self.policy, self.tables = launcher, launcher.policy, tables
-        self.shared: dict[p.Plan, Flow] = {}
+        self.shared: dict[p.Plan, Flow] = {}  # Empty while a branch is at it.
         leaves = [node for node in p.walk(plan) if not node.children]
         inputs = sorted({leaf.source for leaf in leaves if isinstance(leaf, p.Input)})
         stages = [Stage(launcher.number(), spark_input=source) for source in inputs]
-        self.inputs = dict(zip(inputs, launcher.run(stages) if stages else (), strict=True))
+        self.inputs = dict(zip(inputs, launcher.run(stages), strict=True))
         scanned = {leaf.source for leaf in leaves if isinstance(leaf, p.Scan)}
         size = sum(file.size for source in scanned for file in tables[source])
         size += sum(written.bytes for written in self.inputs.values())
@@ -82,7 +83,12 @@ class _Region:
             case p.Aggregate() if parts := clustered.inputs_by_range(plan, self.tables, self.launcher, self.one_task):
                 pipes = [replace(pipe, divided=()) for part in parts for pipe in self.flow(part)]
                 return self._union(each(pipes, lambda child: plan.with_children([child])))
-        return self._operator(plan, [self.flow(child) for child in plan.children])
+        branches = [partial(self._child, plan, position) for position in range(len(plan.children))]
+        return self._operator(plan, self.launcher.branches.each(branches))
+
+    def _child(self, plan: p.Plan, position: int) -> Flow:
+        flow = self.flow(plan.children[position])
+        return joins.prepared(plan, position, flow, self.launcher) if isinstance(plan, p.Join) else flow
 
     def _operator(self, plan: p.Plan, flows: list[Flow]) -> Flow:
         flow = flows[0]
@@ -113,6 +119,7 @@ class _Region:
 
     def _shared(self, plan: p.Shared) -> Flow:
         if plan not in self.shared:
+            self.shared[plan] = []
             flow = self.flow(plan.child)
             if self.one_task:
                 self.shared[plan] = each(flow, p.Shared)
@@ -120,6 +127,7 @@ class _Region:
                 stored = self.launcher.store(flow, measure=True)
                 self.shared[plan] = [self.launcher.source(stored, flow)]
                 self.launcher.note_measured(printer.title(plan), flow_bytes(flow), stored)
+        self.launcher.branches.wait(lambda: bool(self.shared[plan]))
         if self.one_task:
             return self.shared[plan]
         (pipe,) = self.shared[plan]  # Each reader gets a slot of its own: one may divide what another reads whole.
@@ -158,9 +166,9 @@ class _Region:
         launcher, cores = self.launcher, self.policy.cores
         order = plan.child if isinstance(plan, p.Project) else plan
         assert isinstance(order, p.Sort)
-        fine = max(launcher.partitions, min(_MOST_HASHED, _BUCKETS_PER_CORE * cores))
-        count = fine if groups.partitions is None else min(MAX_PARTITIONS, max(groups.partitions, 2 * cores))
         flow = self.flow(order.child)
+        fine = max(launcher.partitions_for(plausible_bytes(flow)), min(_MOST_HASHED, _BUCKETS_PER_CORE * cores))
+        count = fine if groups.partitions is None else min(MAX_PARTITIONS, max(groups.partitions, 2 * cores))
         if not is_one_task(flow):
             stage = launcher.stage(flow, Sink("hash", count, groups.keys))
             flow = [launcher.source(launcher.stored(stage, launcher.run([stage])[0]), flow)]

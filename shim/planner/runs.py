@@ -138,6 +138,7 @@ class Run:
     def __init__(self, request: m.Start) -> None:
         self._steps: SimpleQueue[m.Step | m.Refusal | Exception] = SimpleQueue()
         self._answers: SimpleQueue[list[m.StageOutput] | None] = SimpleQueue()
+        self._running: dict[int, Stage] = {}
         self._sources = Sources(request.sources)
         Thread(target=self._direct, args=(request,), daemon=True).start()
 
@@ -179,11 +180,12 @@ class Run:
             self._steps.put(error)
 
     def run(self, stages: Sequence[Stage]) -> list[Written]:
+        self._running |= {stage.id: stage for stage in stages}
         self._steps.put(m.Step(list(map(_stage, stages))))
         answers = self._answers.get()
         if answers is None:
             raise Rerun("the run was abandoned")
-        return list(map(_written, stages, answers))
+        return [_written(self._running.pop(answer.stage), answer) for answer in answers]
 
     def row_groups(self, files: Sequence[Split], column: ScanColumn, rules: ReadRules) -> list[list[RowGroup]]:
         if any(file.piece is not None for file in files):

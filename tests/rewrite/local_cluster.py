@@ -1,6 +1,7 @@
 """Runs a region's stages in this process, one task after another, with no Spark."""
 
 import functools
+import random
 import uuid
 import zlib
 from pathlib import Path
@@ -29,12 +30,16 @@ class LocalCluster:
         self.sources = sources or Sources()
         self.runner = runner or default_runner()
         self.name = uuid.uuid4()
-        self.stages = []
+        self.stages, self.running, self.most_running = [], [], 0
+        self.random = random.Random(0)
         self.blocks = {}  # by stage: (task, partition, block)
 
     def run(self, stages):
+        """Any one of the running stages finishes."""
         self.stages += stages
-        return [self._run(stage) for stage in stages]
+        self.running += stages
+        self.most_running = max(self.most_running, len(self.running))
+        return [self._run(self.running.pop(self.random.randrange(len(self.running))))]
 
     def _run(self, stage):
         written = self.blocks[stage.id] = []

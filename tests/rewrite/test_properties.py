@@ -38,10 +38,9 @@ def tables(tmp_path_factory):
     return make_tables(tmp_path_factory.mktemp("tables"))
 
 
-def rows(plan, tables, policy=ONE_TASK):
-    listed = list(
-        zip(*(column.to_pylist() for column in LocalCluster().table(plan, tables, policy).columns), strict=True)
-    )
+def rows(plan, tables, policy=ONE_TASK, cluster=None):
+    table = (cluster or LocalCluster()).table(plan, tables, policy)
+    listed = list(zip(*(column.to_pylist() for column in table.columns), strict=True))
     return listed if isinstance(plan, p.Sort) else Counter(listed)
 
 

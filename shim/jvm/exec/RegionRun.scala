@@ -25,6 +25,8 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
   private val spark = native.session.sparkContext
   private val id = UUID.randomUUID.toString
   private val stages = mutable.Map.empty[Int, StageJob]
+  private val running = mutable.LinkedHashMap.empty[Int, StageOrder]
+  private val relaunched = mutable.Set.empty[Int]
   private val inputs = mutable.Map.empty[Int, StageJob]
   private val directInputs = mutable.Map.empty[Int, SharedReader]
   private var sources: Option[Broadcast[Array[Byte]]] = None
@@ -146,7 +148,8 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
     @tailrec def finished(): Either[Refusal, RunResult] = await(planner, answer, server) match {
       case Right(Step(next, None)) =>
         Vigil.checkGroup(spark)
-        answer = planner.send(Advance(id, next.map(stage => stage -> launch(stage)).map { case (stage, job) => written(stage, job) }))
+        next.foreach(launch(_))
+        answer = planner.send(Advance(id, nextWritten()))
         finished()
       case last => last.map(_.result.get)
     }
@@ -185,7 +188,8 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
   }
 
   /** A reader for odd files takes a copy of Hadoop's configuration. So a stage has none until a task has asked. */
-  private def launch(stage: StageOrder, forOddFiles: Boolean = false): StageJob = {
+  private def launch(stage: StageOrder, forOddFiles: Boolean = false): Unit = {
+    running(stage.id) = stage
     stages(stage.id) = stage.input match {
       case Some(input) => inputs.getOrElseUpdate(input, inputJob(input))
       case None =>
@@ -197,16 +201,26 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
         }
         StageJob.ofFragments(spark, stage, stages, sources, readers.toMap, shelfIf(forPython))
     }
-    stages(stage.id)
   }
 
-  private def written(stage: StageOrder, job: StageJob): StageOutput =
-    try job.await()
-    catch {
+  @tailrec private def nextWritten(): Seq[StageOutput] = {
+    val ended = StageJob.awaitAny(running.keys.toList.map(stages))
+    val outputs = running.values.toList.filter(stage => ended.contains(stages(stage.id))).flatMap(stage => written(stage, stages(stage.id)))
+    if (outputs.isEmpty) nextWritten() else outputs
+  }
+
+  /** Nothing, if the stage has been launched again. */
+  private def written(stage: StageOrder, job: StageJob): Option[StageOutput] =
+    try {
+      val (outcomes, bytes) = job.await()
+      running -= stage.id
+      Some(StageOutput(stage.id, outcomes, bytes))
+    } catch {
       case own: SparksOwn => throw inputError(stage.input.get, own.getCause)
-      case _: ReaderNeeded =>
+      case _: ReaderNeeded if relaunched.add(stage.id) =>
         job.cancel()
-        launch(stage, forOddFiles = true).await()
+        launch(stage, forOddFiles = true)
+        None
     }
 
   private def inputError(input: Int, error: Throwable): Exception = {

@@ -3,6 +3,7 @@ package org.apache.spark.sql.execution.stoker
 import java.io.ByteArrayOutputStream
 import java.util.concurrent.TimeoutException
 
+import scala.concurrent.Future
 import scala.concurrent.duration.DurationInt
 import scala.util.Try
 
@@ -48,16 +49,17 @@ class StageJob private (
     all
   }
 
-  /** What the tasks wrote, for the planner. Throws as soon as one reports a failure. */
-  def await(): StageOutput = {
-    while (job.exists(!_.isCompleted)) {
-      try ThreadUtils.awaitReady(job.get, 500.millis)
-      catch { case _: TimeoutException => reported }
-    }
+  /** Or else one of its tasks has reported a failure. */
+  private def hasEnded: Boolean = job.forall(_.isCompleted) || Try(reported).isFailure
+
+  /** Each task's outcome, and each partition's size. Throws as soon as a task reports a failure. */
+  def await(): (Seq[String], Seq[Long]) = {
+    StageJob.awaitAny(Seq(this))
+    if (job.exists(!_.isCompleted)) reported
     val sizes = job.fold(Seq.fill(partitions)(0L))(_.value.get.fold(error => throw failed(error), _.bytesByPartitionId.toSeq))
     val latest = reported.map(status => status.task -> status).toMap
     finished = Some(Vector.tabulate(tasks)(latest))
-    StageOutput(finished.get.flatMap(_.outcome.toOption), shelf.fold(sizes)(_.sizes(sizes)))
+    (finished.get.flatMap(_.outcome.toOption), shelf.fold(sizes)(_.sizes(sizes)))
   }
 
   private def failed(error: Throwable): Throwable =
@@ -98,6 +100,16 @@ class StageJob private (
 object StageJob {
   /** All the tasks of a stage together send at most this much along with their results. */
   private val InlineBytes = 4 << 20
+
+  /** Those that have ended, as soon as there is one. */
+  def awaitAny(jobs: Seq[StageJob]): Seq[StageJob] = {
+    val first = Future.firstCompletedOf(jobs.flatMap(_.job))(ThreadUtils.sameThread)
+    while (!jobs.exists(_.hasEnded)) {
+      try ThreadUtils.awaitReady(first, 500.millis)
+      catch { case _: TimeoutException => () }
+    }
+    jobs.filter(_.hasEnded)
+  }
 
   private def newStatuses(spark: SparkContext) = spark.collectionAccumulator[TaskStatus]
 

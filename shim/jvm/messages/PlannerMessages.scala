@@ -118,7 +118,7 @@ case class StageOrder(
 
 case class InputOutcome(rows: Long, bytes: Long) extends Message
 
-case class StageOutput(outcomes: Seq[String], bytes: Seq[Long]) extends Message
+case class StageOutput(stage: Int, outcomes: Seq[String], bytes: Seq[Long]) extends Message
 
 case class Advance(run: String, written: Seq[StageOutput]) extends Message
 

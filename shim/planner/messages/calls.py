@@ -336,12 +336,15 @@ class InputOutcome:
 class StageOutput:
     """Each task's `Outcome` or `InputOutcome`, as text, and the size of each partition."""
 
+    stage: int
     outcomes: list[str]
     bytes: list[int]
 
 
 @dataclass(frozen=True)
 class Advance:
+    """One or more of the running stages have finished."""
+
     run: str
     written: list[StageOutput]
 
@@ -368,7 +371,7 @@ class RunResult:
 
 @dataclass(frozen=True)
 class Step:
-    """Stages to run side by side, or else the result."""
+    """Stages to start beside those that are running, or else the result."""
 
     stages: list[StageOrder]
     result: RunResult | None = None
