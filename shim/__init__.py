@@ -3,11 +3,13 @@
 The exports load on first use, so that a worker, which imports this package too, loads no Spark.
 """
 
+from __future__ import annotations
+
 import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from stoker.launch.session import configure
+    from stoker.launch.entry import configure
     from stoker.native.user_functions import udf
     from stoker.reporting import Report, report
 
@@ -16,7 +18,7 @@ __version__ = "0.1.0"
 
 _MODULES = {
     "Report": "stoker.reporting",
-    "configure": "stoker.launch.session",
+    "configure": "stoker.launch.entry",
     "report": "stoker.reporting",
     "udf": "stoker.native.user_functions",
 }

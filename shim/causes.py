@@ -3,6 +3,8 @@
 It goes by the reasons' words, since those are all that an event log holds.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
 

@@ -14,6 +14,7 @@ COMMANDS = {
     "conf": ("stoker.commands.conf", "print the properties that turn Stoker on, as lines for spark-defaults.conf"),
     "doctor": ("stoker.commands.doctor", "check Java, Spark, the bridge and the executors, and say how to mend each"),
     "jar": ("stoker.commands.jar", "print the path of the bridge's jar, building it if need be"),
+    "pack": ("stoker.commands.pack", "make one archive with Python and Stoker, for nodes that have neither"),
     "replay": ("stoker.commands.replay", "run saved fragments again without Spark, and compare two engines on them"),
     "report": ("stoker.commands.report", "sum up an event log: what ran natively, and what stayed on Spark"),
     "submit": ("stoker.commands.submit", "run spark-submit with Stoker's properties merged into yours"),

@@ -1,6 +1,9 @@
-"""`stoker.report`: what ran where, and why."""
+"""`stoker.report`: what ran where, and why. This module also runs in a job's own Python, which may be 3.8."""
+
+from __future__ import annotations
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -24,7 +27,7 @@ class Operator:
 
     name: str
     reason: str | None
-    children: tuple["Operator", ...]
+    children: tuple[Operator, ...]
     replaces: tuple[str, ...] = ()
     plan: tuple[str, ...] = ()
     decisions: tuple[str, ...] = ()
@@ -32,7 +35,7 @@ class Operator:
     metrics: tuple[tuple[str, int], ...] = ()
     expressions: tuple[str, ...] = ()
 
-    def walk(self) -> Iterator["Operator"]:
+    def walk(self) -> Iterator[Operator]:
         pending = [self]
         while pending:
             yield (operator := pending.pop())
@@ -143,7 +146,7 @@ def _parse(node: dict[str, Any]) -> tuple[Operator, ...]:
     return (Operator(node["name"], node["reason"], children, replaces, plan, decisions, reruns, metrics, expressions),)
 
 
-def report(df: "DataFrame") -> Report:
+def report(df: DataFrame) -> Report:
     """The last action on `df`, with all the queries inside it or, before any action, its plan."""
     if getattr(df.sparkSession, "_jvm", None) is None:
         raise ValueError("stoker.report needs a classic SparkSession: with Spark Connect, use df.explain()")
@@ -155,7 +158,7 @@ def report(df: "DataFrame") -> Report:
     return Report(roots, Statement(*ran["statement"]) if ran["statement"] else None)
 
 
-def bridge_access(spark: "SparkSession") -> Any:
+def bridge_access(spark: SparkSession) -> Any:
     """py4j's own class loader may not see the bridge."""
     jvm: Any = spark._jvm
     return jvm.org.apache.spark.util.Utils.getContextOrSparkClassLoader().loadClass("io.stoker.Access").newInstance()
@@ -164,4 +167,4 @@ def bridge_access(spark: "SparkSession") -> Any:
 def _plain(plan: Any) -> Operator:
     children = plan.children()
     below = tuple(_plain(children.apply(index)) for index in range(children.size()))
-    return Operator(plan.getClass().getSimpleName().removesuffix("Exec"), "Stoker is not loaded", below)
+    return Operator(re.sub("Exec$", "", plan.getClass().getSimpleName()), "Stoker is not loaded", below)

@@ -1,5 +1,7 @@
 """Every `spark.stoker.*` setting, declared once. `python -m stoker.settings` prints the docs page."""
 
+from __future__ import annotations
+
 import difflib
 import math
 import re
@@ -154,6 +156,13 @@ SAVE_FRAGMENTS = _declare(
     _folder,
     "",
     "A folder on each executor, where every task's fragment and Arrow inputs are saved for `stoker replay`.",
+)
+ARCHIVE = _declare(
+    "archive",
+    str,
+    "",
+    "An archive from `stoker pack`, [shipped to the nodes](deploying.md) so that they need no Python of Stoker's.",
+    per_query=False,
 )
 PYTHON = _declare(
     "python",

@@ -1,16 +1,23 @@
 """Becomes `spark-submit`, with Stoker's properties merged into the user's."""
 
 import os
+import re
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NoReturn
 
+from stoker.launch.archive import in_cluster_mode, local_path, manager
 from stoker.launch.errors import StokerError, UnavailableError, warn_plain_spark
 from stoker.launch.installation import Spark, find_spark
 from stoker.launch.jar import bridge_jar
-from stoker.launch.properties import stoker_properties
+from stoker.launch.names import JARS, PYTHON_FILES, items
+from stoker.launch.package import python_file
+from stoker.launch.properties import has_plugin, stoker_properties
 from stoker.launch.submission import Submission
-from stoker.settings import Settings
+from stoker.settings import ARCHIVE, Settings
+
+_UPLOAD_PATH = "spark.kubernetes.file.upload.path"
 
 
 def run(arguments: list[str]) -> NoReturn:
@@ -20,7 +27,7 @@ def run(arguments: list[str]) -> NoReturn:
     Settings(user)
     if submission.application:  # --help, --version, --kill and --status have none
         try:
-            arguments = submission.arguments(stoker_properties(user, bridge_jar(spark)))
+            arguments = submission.arguments(_needed(user, bridge_jar(spark), submission.application[0]))
         except UnavailableError as error:
             warn_plain_spark(str(error))
     try:
@@ -29,13 +36,35 @@ def run(arguments: list[str]) -> NoReturn:
         raise StokerError(f"{spark.submit} does not start: {error.strerror}.") from None
 
 
+def _needed(user: Mapping[str, str], jar: Path, job: str) -> dict[str, str]:
+    needed = stoker_properties(user, jar)
+    if manager(user) == "k8s" and in_cluster_mode(user) and not user.get(_UPLOAD_PATH):
+        lacking = f"a driver's pod gets no file from this machine unless {_UPLOAD_PATH} is set."
+        if needed.get(ARCHIVE.key, "").startswith("file:"):
+            raise StokerError(lacking)
+        if not has_plugin(user):
+            raise UnavailableError(lacking)
+        del needed[JARS]  # The image has the bridge.
+    elif ARCHIVE.key in needed and _imports_stoker(job):
+        needed[PYTHON_FILES] = ",".join([*items(user, PYTHON_FILES), python_file().as_uri()])
+    return needed
+
+
+def _imports_stoker(job: str) -> bool:
+    """Whether a job's own file can't start without the package. No other job's Python is given it."""
+    path = local_path(job)
+    if not path or path.suffix != ".py" or not os.access(path, os.R_OK):
+        return False
+    return bool(re.search(rb"(?m)^(import +([\w. ]+, *)*|from +)stoker\b", path.read_bytes()))
+
+
 def _environment(spark: Spark, user: Mapping[str, str]) -> dict[str, str]:
     """A local job gets this Python unless the user chose one, so that it can import `stoker`.
 
     A cluster's Python is left alone: this one may not exist there, and the driver's must match the executors'.
     """
     environment = {**os.environ, "SPARK_HOME": str(spark.home)}
-    local = user.get("spark.master", os.environ.get("MASTER", "local")).startswith("local")
+    local = user.get("spark.master", "local").startswith("local")
     if local and "PYSPARK_DRIVER_PYTHON" not in environment and "spark.pyspark.driver.python" not in user:
         environment.setdefault("PYSPARK_PYTHON", sys.executable)
     return environment

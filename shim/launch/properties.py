@@ -1,5 +1,6 @@
 """The Spark properties that turn Stoker on, merged with the user's, and the files that hold properties."""
 
+import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
@@ -7,14 +8,14 @@ from urllib.parse import quote
 
 import javaproperties
 
+from stoker.launch.archive import archive_properties, local_path
 from stoker.launch.errors import StokerError
 from stoker.launch.installation import Spark
 from stoker.launch.jar import JAR_PREFIX
+from stoker.launch.names import JARS, PLUGINS, items
 from stoker.settings import PYTHON
 
 PLUGIN = "io.stoker.StokerPlugin"
-PLUGINS = "spark.plugins"
-JARS = "spark.jars"
 OVERHEAD_FACTOR = "spark.executor.memoryOverheadFactor"
 
 _OVERHEADS = (
@@ -28,13 +29,14 @@ _ESCAPES = str.maketrans({"\\": "\\\\", "\n": "\\n", "\r": "\\r"})
 
 def stoker_properties(user: Mapping[str, str], jar: Path) -> dict[str, str]:
     """What to set on top of the user's properties. Applied to its own result, it changes nothing."""
-    plugins = _items(user, PLUGINS)
+    plugins = items(user, PLUGINS)
     # A bridge named by an earlier `stoker conf` may be for another Stoker or Spark.
-    jars = [item for item in _items(user, JARS) if not PurePosixPath(item).name.startswith(JAR_PREFIX)]
+    jars = [item for item in items(user, JARS) if not PurePosixPath(item).name.startswith(JAR_PREFIX)]
     needed = {
         PLUGINS: ",".join(plugins if PLUGIN in plugins else [*plugins, PLUGIN]),
-        JARS: ",".join([*jars, _location(jar)]),
+        JARS: ",".join([*jars, _copy_of(jar, user) or _location(jar)]),
         PYTHON.key: user.get(PYTHON.key) or sys.executable,
+        **archive_properties(user),
     }
     if not any(key in user for key in _OVERHEADS):
         needed[OVERHEAD_FACTOR] = "0.5"  # the worker shares the executor's container
@@ -44,11 +46,13 @@ def stoker_properties(user: Mapping[str, str], jar: Path) -> dict[str, str]:
 
 
 def has_plugin(properties: Mapping[str, str]) -> bool:
-    return PLUGIN in _items(properties, PLUGINS)
+    return PLUGIN in items(properties, PLUGINS)
 
 
-def _items(properties: Mapping[str, str], key: str) -> list[str]:
-    return [item.strip() for item in properties.get(key, "").split(",") if item.strip()]
+def _copy_of(jar: Path, user: Mapping[str, str]) -> str | None:
+    """The user may have put this very bridge where a driver on another machine can read it."""
+    copies = (item for item in items(user, JARS) if PurePosixPath(item).name == jar.name)
+    return next((item for item in copies if not (path := local_path(item)) or os.access(path, os.R_OK)), None)
 
 
 def _location(jar: Path) -> str:

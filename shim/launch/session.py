@@ -1,4 +1,4 @@
-"""`stoker.configure`: turns Stoker on for a `SparkSession.Builder`."""
+"""Turns Stoker on for a `SparkSession.Builder`, in the Python that it is installed in."""
 
 import os
 import shlex
@@ -17,12 +17,7 @@ from stoker.launch.submission import Submission
 from stoker.settings import Settings
 
 
-def configure(builder: SparkSession.Builder) -> SparkSession.Builder:
-    """Adds Stoker's properties to the builder, and returns it.
-
-    The user's own jars and plugins are kept, also those set on the builder afterwards. Raises `SettingError` for a
-    misspelt or invalid `spark.stoker.*` property, and `StokerError` where Spark itself could not start.
-    """
+def turn_on(builder: SparkSession.Builder) -> SparkSession.Builder:
     hook = builder.getOrCreate
     if not isinstance(hook, _Hook):
         hook = _Hook(builder, hook)

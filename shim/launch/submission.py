@@ -1,16 +1,26 @@
 """A `spark-submit` command line, read as Spark reads it."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from stoker.launch.archive import DEPLOY_MODE
 from stoker.launch.errors import StokerError
 from stoker.launch.installation import Spark
-from stoker.launch.properties import JARS, read_defaults, read_properties
+from stoker.launch.names import ARCHIVES, JARS, PYTHON_FILES
+from stoker.launch.properties import read_defaults, read_properties
 
 _SWITCHES = {"--help", "-h", "--load-spark-defaults", "--supervise", "--usage-error", "--verbose", "-v", "--version"}
-_PROPERTY_OPTIONS = {"--jars": JARS, "--master": "spark.master"}
+_PROPERTY_OPTIONS = {
+    "--archives": ARCHIVES,
+    "--deploy-mode": DEPLOY_MODE,
+    "--jars": JARS,
+    "--master": "spark.master",
+    "--py-files": PYTHON_FILES,
+}
+_VARIABLES = {"DEPLOY_MODE": DEPLOY_MODE, "MASTER": "spark.master"}
 
 
 @dataclass(frozen=True)
@@ -45,13 +55,14 @@ class Submission:
             properties |= read_properties(Path(file))
         properties |= map(split_property, self.values("--conf", "-c"))
         properties |= {_PROPERTY_OPTIONS[name]: value for name, value in self.options if name in _PROPERTY_OPTIONS}
-        return properties
+        return {key: os.environ[name] for name, key in _VARIABLES.items() if name in os.environ} | properties
 
     def arguments(self, overrides: Mapping[str, str]) -> list[str]:
         """The command line with these properties on top: of a repeated option, Spark takes the last."""
         options = [*self.options, *(("--conf", f"{key}={value}") for key, value in overrides.items())]
-        if JARS in overrides and self.values("--jars"):
-            options.append(("--jars", overrides[JARS]))
+        options += [
+            (name, overrides[key]) for name, key in _PROPERTY_OPTIONS.items() if key in overrides and self.values(name)
+        ]
         words = [word for name, value in options for word in ((name,) if name in _SWITCHES else (name, value))]
         return [*words, *self.application]
 

@@ -11,6 +11,7 @@ import org.apache.spark.sql.catalyst.expressions.{Cast, Expression, ExpressionIn
 import org.apache.spark.sql.errors.QueryCompilationErrors
 import org.apache.spark.sql.execution.python.UserDefinedPythonFunction
 import org.apache.spark.sql.types.DataType
+import org.apache.spark.util.Utils
 
 /** The user's native functions. To Spark each is a Python UDF, so it also runs where a query stays on Spark. */
 class UserFunctions(conf: SparkConf, planner: () => Planner) {
@@ -19,9 +20,10 @@ class UserFunctions(conf: SparkConf, planner: () => Planner) {
     else {
       val answer = planner().call[DeclaredFunctions](FunctionsRequest(org.apache.spark.SPARK_VERSION))
         .fold(refusal => throw new IllegalArgumentException(s"Stoker: ${refusal.reason}"), identity)
+      val python = if (Utils.isLocalMaster(conf)) PythonProcess.located(Worker.python(conf)) else Worker.python(conf)
       answer.functions.map { function =>
         val command = Base64.getDecoder.decode(function.command).toVector
-        function -> SimplePythonFunction(command, new HashMap[String, String], new ArrayList[String], Worker.python(conf), answer.python, new ArrayList, null)
+        function -> SimplePythonFunction(command, new HashMap[String, String], new ArrayList[String], python, answer.python, new ArrayList, null)
       }
     }
 

@@ -1,11 +1,13 @@
 package org.apache.spark.sql.execution.stoker
 
-import java.io.{BufferedReader, IOException, InputStreamReader}
+import java.io.{BufferedReader, File, IOException, InputStreamReader}
 import java.nio.charset.StandardCharsets.UTF_8
 import java.security.SecureRandom
 import java.util.concurrent.{CompletableFuture, ExecutionException, TimeUnit, TimeoutException}
 
 import org.slf4j.LoggerFactory
+
+import org.apache.spark.SparkFiles
 
 /** The process could not start, and never will. */
 class StartFailure(message: String) extends IOException(message)
@@ -26,7 +28,7 @@ class PythonProcess(python: String, module: String, launch: String => Message) {
     }
 
   private def start(): Process = {
-    val builder = new ProcessBuilder(python, "-m", module).redirectErrorStream(true)
+    val builder = new ProcessBuilder(PythonProcess.located(python), "-m", module).redirectErrorStream(true)
     builder.environment.put("PYTHONSAFEPATH", "1") // A file in the job's folder must not pass for a library.
     // Otherwise glibc hands large buffers back to the kernel at once, and each new one pays for its page faults.
     builder.environment.putIfAbsent("MALLOC_MMAP_THRESHOLD_", (16 << 20).toString)
@@ -78,5 +80,9 @@ class PythonProcess(python: String, module: String, launch: String => Message) {
 }
 
 object PythonProcess {
+  /** Before it starts plugins, Spark unpacks archives: in an executor's working folder, and among a driver's files. */
+  def located(python: String): String =
+    Some(python).filter(_.startsWith("./")).map(SparkFiles.get).filter(new File(_).exists).getOrElse(python)
+
   def newSecret(): String = new java.math.BigInteger(256, new SecureRandom).toString(16)
 }

@@ -1,0 +1,93 @@
+"""The properties that ship an archive of `stoker pack`, and run Stoker's processes from it."""
+
+import json
+import re
+import sys
+import tarfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from stoker.launch.errors import StokerError
+from stoker.launch.names import ARCHIVES, BUILD_VARIABLE, YARN_ARCHIVES, items
+from stoker.launch.package import Build
+from stoker.settings import ARCHIVE, PYTHON, WORKER_PYTHON
+
+# The archive's first member, so that it is read without unpacking the rest.
+MANIFEST = "BUILD.json"
+SUFFIXES = (".tar.gz", ".tgz")
+DEPLOY_MODE = "spark.submit.deployMode"
+
+_FOLDER = "stoker-env"
+_PACKED_PYTHON = f"./{_FOLDER}/bin/python"
+_DRIVER_VARIABLES = {"yarn": "spark.yarn.appMasterEnv", "k8s": "spark.kubernetes.driverEnv"}
+
+
+def manager(properties: Mapping[str, str]) -> str:
+    """`yarn`, `k8s`, `spark`, or else the whole master."""
+    return properties.get("spark.master", "").partition(":")[0]
+
+
+def in_cluster_mode(properties: Mapping[str, str]) -> bool:
+    return properties.get(DEPLOY_MODE) == "cluster"
+
+
+def local_path(location: str) -> Path | None:
+    """None for a URI that names no file of this machine."""
+    if location.startswith("file:"):
+        return Path(unquote(urlsplit(location).path))
+    return None if re.match("[a-zA-Z][a-zA-Z0-9+.-]*:/", location) else Path(location).absolute()
+
+
+def archive_properties(user: Mapping[str, str]) -> dict[str, str]:
+    """What to set on top of the user's properties. Raises `StokerError` if their archive is not this Stoker's."""
+    needed = {}
+    if in_cluster_mode(user) and (variables := _DRIVER_VARIABLES.get(manager(user))):
+        needed[f"{variables}.{BUILD_VARIABLE}"] = str(Build.running())
+    if not (named := user.get(ARCHIVE.key, "").strip()):
+        return needed
+    location = checked_location(named)
+    # YARN's own cache unpacks an archive once for each node, and not in each executor.
+    carrier = YARN_ARCHIVES if manager(user) == "yarn" else ARCHIVES
+    for key in (ARCHIVES, YARN_ARCHIVES):
+        listed = [item for item in items(user, key) if not item.endswith(f"#{_FOLDER}")]
+        listed += [f"{location}#{_FOLDER}"] * (key == carrier)
+        if key == carrier or listed != items(user, key):
+            needed[key] = ",".join(listed)
+    if in_cluster_mode(user):
+        needed[PYTHON.key] = _PACKED_PYTHON
+    elif user.get(PYTHON.key) == _PACKED_PYTHON:
+        needed[PYTHON.key] = sys.executable
+    return needed | {
+        ARCHIVE.key: location,
+        WORKER_PYTHON.key: _PACKED_PYTHON,
+        f"spark.executorEnv.{BUILD_VARIABLE}": str(Build.running()),
+    }
+
+
+def checked_location(named: str) -> str:
+    """As a URI. An archive that is not on this machine compares itself with `BUILD_VARIABLE` when it runs."""
+    if not named.endswith(SUFFIXES):
+        raise StokerError(f"{ARCHIVE.key} must name one .tar.gz file that `stoker pack` made, not {named!r}.")
+    if named.startswith("local:"):
+        raise StokerError(f"Spark does not unpack {named}: unpack it yourself, and name its Python in {PYTHON.key}.")
+    if not (path := local_path(named)):
+        return named
+    packed, running = _build_of(path), Build.running()
+    if packed != running:
+        raise StokerError(f"{path} holds {packed}, and this is {running}. Run `stoker pack` again.")
+    return path.as_uri()
+
+
+def _build_of(path: Path) -> Build:
+    try:
+        with tarfile.open(path, "r:gz") as archive:
+            first = archive.next()
+            if first and first.name == MANIFEST and (manifest := archive.extractfile(first)):
+                return Build(**json.load(manifest))
+    except (tarfile.TarError, zlib.error, EOFError, ValueError, TypeError):
+        pass
+    except OSError as error:
+        raise StokerError(f"the archive {path} can't be read: {error.strerror}. `stoker pack` makes one.") from None
+    raise StokerError(f"{path} is not an archive that `stoker pack` made.")

@@ -1,0 +1,1 @@
+"""Makes the archive that brings Python and Stoker to a cluster's nodes."""
