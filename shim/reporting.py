@@ -153,7 +153,12 @@ def report(df: DataFrame) -> Report:
     if "io.stoker.StokerPlugin" not in df.sparkSession.sparkContext.getConf().get("spark.plugins", ""):
         tree = df._jdf.queryExecution().sparkPlan()
         return Report((_plain(tree),))
-    ran = json.loads(bridge_access(df.sparkSession).json(df._jdf.queryExecution()))
+    return parse_report(bridge_access(df.sparkSession).json(df._jdf.queryExecution()))
+
+
+def parse_report(text: str) -> Report:
+    """From the bridge's JSON."""
+    ran = json.loads(text)
     roots = tuple(root for tree in ran["trees"] for root in _parse(tree))
     return Report(roots, Statement(*ran["statement"]) if ran["statement"] else None)
 

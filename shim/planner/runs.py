@@ -93,7 +93,9 @@ def _task(task: Task) -> m.TaskOrder:
         for slot, splits in task.files.by_source
         if (numbers := [split.piece for split in splits if split.piece is not None])
     ]
-    return m.TaskOrder(task.fragment, codec.dumps(task.files), slots, pieces)
+    remote = (own for _, splits in task.files.by_source for own in splits if own.piece is None and not own.is_local)
+    ranges = [m.FileRange(own.table, own.path, own.start, own.end) for own in remote]
+    return m.TaskOrder(task.fragment, codec.dumps(task.files), slots, pieces, ranges)
 
 
 def _shape(type_: Type) -> str:

@@ -22,10 +22,14 @@ def free_ports(count):
     return ports
 
 
-def hadoop_aws():
-    """The package for Spark's own Hadoop."""
+def hadoop_version():
+    """Of Spark's own Hadoop."""
     names = (re.fullmatch(r"hadoop-client-api-(.*)", jar.stem) for jar in find_spark().jars)
-    return "org.apache.hadoop:hadoop-aws:" + next(found[1] for found in names if found)
+    return next(found[1] for found in names if found)
+
+
+def hadoop_aws():
+    return f"org.apache.hadoop:hadoop-aws:{hadoop_version()}"
 
 
 def s3a_settings(port):

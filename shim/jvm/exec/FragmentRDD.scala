@@ -30,6 +30,7 @@ class FragmentRDD(
     broadcasts: Map[Int, Broadcast[Array[Byte]]],
     sources: Option[Broadcast[Array[Byte]]],
     @transient private val readers: Map[Int, SharedReader],
+    @transient private val locality: Locality,
     outputs: Int,
     inlineBytes: Int,
     shelf: Option[Shelf],
@@ -43,6 +44,8 @@ class FragmentRDD(
     val pieces = tasks(index).pieces.flatMap(own => own.numbers.map(n => (own.slot, n) -> readers(own.slot).reader.rdd.partitions(n)))
     FragmentTask(index, tasks(index), pieces.toMap)
   }
+
+  override protected def getPreferredLocations(partition: Partition): Seq[String] = locality.hosts(tasks(partition.index), readers)
 
   override protected def getOutputDeterministicLevel: DeterministicLevel.Value =
     if (repeatable && super.getOutputDeterministicLevel != DeterministicLevel.INDETERMINATE) DeterministicLevel.UNORDERED

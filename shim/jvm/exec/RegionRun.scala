@@ -199,7 +199,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
           case ReaderOrder(slot, None, table, columns) if forOddFiles =>
             slot -> new SharedReader(listed(region.tables(table).reader(region.scans, columns)))
         }
-        StageJob.ofFragments(spark, stage, stages, sources, readers.toMap, shelfIf(forPython))
+        StageJob.ofFragments(spark, stage, stages, sources, readers.toMap, new Locality(region.tables), shelfIf(forPython))
     }
   }
 

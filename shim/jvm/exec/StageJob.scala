@@ -136,6 +136,7 @@ object StageJob {
       earlier: Int => StageJob,
       sources: Option[Broadcast[Array[Byte]]],
       readers: Map[Int, SharedReader],
+      locality: Locality,
       shelf: Option[Shelf]): StageJob = {
     val slots = stage.tasks.flatMap(_.slots)
     val statuses = newStatuses(spark)
@@ -147,6 +148,7 @@ object StageJob {
       slots.flatMap(_.broadcast).distinct.map(number => number -> earlier(number).broadcast).toMap,
       sources,
       readers,
+      locality,
       stage.partitions,
       if (stage.collected && shelf.isEmpty) InlineBytes / stage.tasks.size else 0,
       shelf,

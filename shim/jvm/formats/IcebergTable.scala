@@ -2,6 +2,8 @@ package org.apache.spark.sql.execution.stoker
 
 import java.util.function.Supplier
 
+import org.apache.hadoop.fs.BlockLocation
+
 import org.apache.spark.SPARK_VERSION
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{DynamicPruning => Pruning}
@@ -125,6 +127,12 @@ class IcebergTable private (private val exec: BatchScanExec) extends NativeTable
       ListedPartition(Values.ofRow(InternalRow.fromSeq(constantsOf(file.task) ++ name), types), Seq(FileSize(file.path, file.size, token)))
     }
     Listing(partitions, if (numbered) pieces(groups) else Nil)
+  }
+
+  override lazy val blocks: Locality.Blocks = {
+    val placed = for ((partition, tasks) <- exec.inputPartitions.zip(planned) if partition.preferredLocations.nonEmpty; task <- tasks)
+      yield paths.of(location(task)) -> new BlockLocation(null, partition.preferredLocations, task.get[Long]("start"), task.get[Long]("length"))
+    placed.groupBy(_._1).map { case (path, own) => path -> own.map(_._2) }
   }
 
   private def pieces(groups: Seq[Seq[AnyRef]]): Seq[Piece] = for ((tasks, partition) <- groups.zipWithIndex; task <- tasks) yield {

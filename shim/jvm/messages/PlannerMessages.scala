@@ -103,7 +103,9 @@ case class WantedColumn(name: String, shape: String) extends Message
 
 case class ReaderOrder(slot: Int, input: Option[Int], table: Int, columns: Seq[WantedColumn]) extends Message
 
-case class TaskOrder(fragment: Int, files: String, slots: Seq[SlotOrder], pieces: Seq[SlotPieces]) extends Message
+case class FileRange(table: Int, path: String, start: Long, end: Long) extends Message
+
+case class TaskOrder(fragment: Int, files: String, slots: Seq[SlotOrder], pieces: Seq[SlotPieces], ranges: Seq[FileRange]) extends Message
 
 case class StageOrder(
     id: Int,

@@ -25,6 +25,9 @@ trait NativeTable {
   /** The files, as the region begins to run. If the table is `named`, each file's name is its last constant. */
   def listing(region: Region, numbered: Boolean, named: Boolean): Listing
 
+  /** Where the listed files are stored, as far as Spark's own scan would know. */
+  def blocks: Locality.Blocks
+
   /** For any range of its odd files, without filters or constants. The columns are among those of `scans`. */
   def reader(scans: Seq[NativeTable], columns: Seq[WantedColumn]): SparkReader
 }
@@ -48,13 +51,18 @@ object NativeTable {
 
 /** Files that Spark lists itself. */
 class FileTable(val scan: FileSourceScanExec) extends NativeTable {
+  @volatile var blocks: Locality.Blocks = Map.empty
+
   override def identity: Any = Tables.identityOf(scan)
   override def isRemote: Boolean = Tables.isRemote(scan)
   override def describe(number: Int): TableFacts = Tables.describe(scan, number)
   override def source(shared: NativeTable.Configurations): Source = Tables.source(scan, shared)
 
-  override def listing(region: Region, numbered: Boolean, named: Boolean): Listing =
-    Listing(Tables.files(scan, named, deletesOf), if (numbered) Tables.pieces(scan) else Nil)
+  override def listing(region: Region, numbered: Boolean, named: Boolean): Listing = {
+    val listed = Tables.list(scan)
+    if (isRemote) blocks = Locality.blocks(listed)
+    Listing(Tables.files(scan, listed, named, deletesOf), if (numbered) Tables.pieces(scan) else Nil)
+  }
 
   override def reader(scans: Seq[NativeTable], columns: Seq[WantedColumn]): SparkReader = Readers.ofFiles(scan, fieldsAmong(scans), columns)
 

@@ -10,7 +10,7 @@ import java.util.concurrent.atomic.{AtomicBoolean, AtomicInteger}
 import scala.collection.mutable
 import scala.util.Try
 
-import org.apache.hadoop.fs.{EtagSource, FileStatus, FSDataInputStream, Path}
+import org.apache.hadoop.fs.{FileStatus, FSDataInputStream, Path}
 import org.apache.hadoop.security.UserGroupInformation
 
 import org.apache.spark.TaskContext
@@ -142,8 +142,7 @@ class SourceServer(unpack: => Served, readers: TaskReaders = TaskReaders(Map.emp
         Seq(served.tables(request.table).files.get.read(request.path, request.offset, request.length))
       case "status" =>
         val file = status(request.table, request.path)
-        val tag = Some(file).collect { case tagged: EtagSource => tagged.getEtag }
-        Seq(Json.write(FileVersion(file.getLen, file.getModificationTime, tag.flatMap(Option(_)))).getBytes(UTF_8))
+        Seq(Json.write(FileVersions.of(file, stream(request.table, file))).getBytes(UTF_8))
       case "read" =>
         val bytes = new Array[Byte](request.length)
         stream(request.table, status(request.table, request.path)).readFully(request.offset, bytes)

@@ -22,7 +22,8 @@ object Tables {
 
   private def staticFilters(scan: FileSourceScanExec) = scan.partitionFilters.filterNot(needsSubquery)
 
-  private def list(scan: FileSourceScanExec): Seq[PartitionDirectory] =
+  /** Exactly the files that Spark would read. */
+  def list(scan: FileSourceScanExec): Seq[PartitionDirectory] =
     scan.relation.location.listFiles(staticFilters(scan), scan.dataFilters.filterNot(needsSubquery))
 
   /** Equal for two scans that are sure to list the same files and, if those are text, to parse them alike. */
@@ -126,11 +127,11 @@ object Tables {
     })
   }
 
-  /** Exactly the files that Spark would read, by their constants. If they are `named`, their URIs are the last of those. */
-  def files(scan: FileSourceScanExec, named: Boolean, deletes: FileStatusWithMetadata => Option[String]): Seq[ListedPartition] = {
+  /** The `listed` files, by their constants. If they are `named`, their URIs are the last of those. */
+  def files(scan: FileSourceScanExec, listed: Seq[PartitionDirectory], named: Boolean, deletes: FileStatusWithMetadata => Option[String]): Seq[ListedPartition] = {
     val (types, metadata) = (scan.relation.partitionSchema.map(_.dataType), scan.fileConstantMetadataColumns.map(_.dataType))
     val extractors = constants(scan).map(scan.relation.fileFormat.fileConstantMetadataExtractors.withDefaultValue((_: PartitionedFile) => null))
-    list(scan).toVector.flatMap { partition =>
+    listed.toVector.flatMap { partition =>
       val sizes = partition.files.map(file => FileSize(located(file.getPath), file.getLen, deletes(file)))
       if (!named && metadata.isEmpty) Seq(ListedPartition(Values.ofRow(partition.values, types), sizes))
       else partition.files.zip(sizes).map { case (file, size) =>

@@ -305,11 +305,22 @@ class ReaderOrder:
 
 
 @dataclass(frozen=True)
+class FileRange:
+    table: int
+    path: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
 class TaskOrder:
+    """`ranges` repeats what `files` says of remote files, so that the bridge can ask for the hosts that store them."""
+
     fragment: int
     files: str
     slots: list[SlotOrder]
     pieces: list[SlotPieces]
+    ranges: list[FileRange]
 
 
 @dataclass(frozen=True)
