@@ -27,7 +27,7 @@ QUICK_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 _SPARKS_JARS = re.compile(r"hadoop-client-|slf4j-api|jcl-over|log4j-|py4j|jakarta\.(xml|activation)|snappy|leveldb")
 _RESOURCE_MANAGER = ("address", "scheduler.address", "resource-tracker.address", "admin.address", "webapp.address")
-_KILL = re.compile(r"Container \[pid=.* is running .*beyond .*")
+_KILL = re.compile(r"containerID=(\w+)\] is running (.*beyond .*)")
 _USE = re.compile(r"container-id (\S+): (\S+) (\w+) of (\S+) (\w+) physical memory used")
 _UNITS = {"B": 2**-20, "KB": 2**-10, "MB": 1, "GB": 2**10}
 _LOG = """
@@ -164,18 +164,18 @@ class Hadoop:
         self.files.copyToLocalFile(False, self.path(path), self.path(local.as_uri()), True)
         return local
 
-    def submit(self, *arguments, launcher=(sys.executable, "-m", "stoker", "submit")):
+    def submit(self, *arguments, launcher=(sys.executable, "-m", "stoker", "submit"), timeout=1800):
         """Runs a job to its end. The result's `stdout` has both of the client's streams."""
         command = [*launcher, "--master", "yarn", *map(str, arguments)]
         output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        return subprocess.run(command, env=self.environment, cwd=self.folder, check=False, **output)
+        return subprocess.run(command, env=self.environment, cwd=self.folder, timeout=timeout, check=False, **output)
 
     def _log(self):
         return (self.folder / "daemons.log").read_text(errors="replace")
 
     def kills(self):
-        """What the node managers have said of each container that they killed for its memory."""
-        return _KILL.findall(self._log())
+        """Each container that was killed for its memory, with what its node manager said."""
+        return dict(_KILL.findall(self._log()))
 
     def peaks(self):
         """For each container, the most MiB that its node manager has seen it use, and its limit."""

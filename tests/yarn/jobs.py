@@ -56,7 +56,7 @@ def _outcome(result):
     return Outcome(result["seconds"], answer, parse_report(result["report"]))
 
 
-def run(hadoop, tables, steps, mode="client", settings=None):
+def run(hadoop, tables, steps, mode="client", settings=None, **waiting):
     """`tables` become views, each in the format that its location ends with. `steps` run in their order."""
     local = Path(tempfile.mkdtemp(prefix="job-", dir=hadoop.folder))
     folder = f"{hadoop.url}/user/{USER}/{local.name}"
@@ -72,7 +72,7 @@ def run(hadoop, tables, steps, mode="client", settings=None):
         "spark.eventLog.rolling.enabled": "false",
     }
     options = [f"--conf={key}={value}" for key, value in (properties | (settings or {})).items()]
-    done = hadoop.submit("--deploy-mode", mode, *options, Path(__file__).with_name("job.py"), folder)
+    done = hadoop.submit("--deploy-mode", mode, *options, Path(__file__).with_name("job.py"), folder, **waiting)
     assert done.returncode == 0, f"{done.stdout[-6000:]}\n{hadoop.kills()}\n{hadoop.container_logs()}"
     left = hadoop.get(folder, local / "left")
     results, (log,) = pickle.loads((left / "results").read_bytes()), left.glob("application_*")

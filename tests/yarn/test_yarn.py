@@ -111,7 +111,7 @@ def test_tasks_run_where_their_blocks_are(hadoop, tmp_path):
     }
     sums = {(name, turn): Step(f"SELECT sum(n) FROM {name}") for name in tables for turn in range(2)}
     application = jobs.run(hadoop, tables, sums, settings=settings)
-    assert {place(own.report) for own in application.outcomes.values()} == {"native"}
+    assert {place(own.report) for own in application.outcomes.values()} == {"native", "mixed"}
     ran = defaultdict(set)
     for task in (event for event in application.events if event["Event"] == "SparkListenerTaskEnd"):
         rows = task["Task Metrics"]["Input Metrics"]["Records Read"]
