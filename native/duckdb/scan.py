@@ -140,6 +140,9 @@ def _select(scan: Scan, run: _Run, deleted: DeletedRows) -> str:
         # Like Spark, the reader skips by an early writer's integers. But the optimizer may conclude nothing from them.
         unknown = ", ".join(f"{sql.text(sql.identifier(name))}: MAP {{'min': NULL}}" for name in names)
         options += f", column_statistics = MAP {{{unknown}}}"
+    elif scan.distinct and (key := run.layout[scan.distinct[0]]) and key.name:
+        known = f"MAP {{'distinct_count': '{max(1, scan.distinct[1] // ASSUMED_THINNING)}'}}"
+        options += f", column_statistics = MAP {{{sql.text(sql.identifier(key.name))}: {known}}}"
     query = f"SELECT {select_list(columns)} FROM read_parquet([{paths}], {options}) f"
     if run.has_deletes:
         query += f" {deleted.join(run.files, run.rows)}"

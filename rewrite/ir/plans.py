@@ -121,6 +121,7 @@ class Scan(Plan):
     A direct `Input` becomes a scan `by_spark` when its stages are planned, and stays `cached`.
     With `by_partition`, the high bits of a row's number tell Spark's partition.
     One that `has_deletes` may get files of which a table format has deleted some rows. It leaves those rows out.
+    One that is read in ranges of a join's key has in `distinct` that field, and about how many values it takes there.
     """
 
     source: int
@@ -138,6 +139,7 @@ class Scan(Plan):
     by_partition: bool = False
     counted: bool = False
     has_deletes: bool = False
+    distinct: tuple[int, int] | None = field(default=None, compare=False)
 
     def _types(self) -> Iterable[Type]:
         return (*(column.type for column in self.fields), *[LONG] * self.numbered)

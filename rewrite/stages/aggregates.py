@@ -2,12 +2,25 @@
 
 from stoker.rewrite import partial
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.stages import folds
-from stoker.rewrite.stages.flows import Flow, each, is_one_task
+from stoker.rewrite.ir import printer
+from stoker.rewrite.stages import folds, ranges
+from stoker.rewrite.stages.flows import Flow, Pipe, each, is_one_task
 from stoker.rewrite.stages.launcher import Launcher
 
 
+def _in_ranges(plan: p.Aggregate, pipe: Pipe, launcher: Launcher) -> Pipe | None:
+    """One task reads all the ranges, and so would repeat a join for each."""
+    rowwise = all(isinstance(node, p.Filter | p.Project | p.Scan) for node in p.walk(pipe.plan))
+    if not rowwise or not (found := launcher.ranges.grouped(pipe, plan.keys)):
+        return None
+    launcher.notes.append(f"{printer.title(plan.child)}: aggregated {ranges.describe(found)}")
+    grouped = found.then(plan.with_children([found.plan]))
+    return grouped if pipe.divided else Pipe(p.Union(tuple(ranges.plans(grouped))), pipe.sources)
+
+
 def aggregate(plan: p.Aggregate, flow: Flow, launcher: Launcher) -> Flow:
+    if len(flow) == 1 and (ranged := _in_ranges(plan, flow[0], launcher)):
+        return [ranged]
     in_place = len(flow) == 1 and (is_one_task(flow) or flow[0].key_positions(plan.keys) is not None)
     if not in_place and folds.is_by_partition(plan, flow):
         return each(flow, lambda child: plan.with_children([child]))

@@ -13,11 +13,15 @@ from stoker.rewrite.stages.cluster import Written
 
 @dataclass(frozen=True)
 class Table:
-    """A scan's files. A row can matter only if each of these columns' values lies in its range."""
+    """A scan's files. A row can matter only if each of these columns' values lies in its range.
+
+    With a `key`, tasks divide the rows by that column's values.
+    """
 
     scan: p.Scan
     files: Sequence[Split]
     ranges: tuple[tuple[int, KeyRange], ...] = ()
+    key: int | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class Pipe:
     Tasks divide the sources in `divided` among them, and each reads the other sources whole. With none divided,
     there is one task. If rows are spread by a hash, `hashed_by` has for each key the columns that hold it.
     Several tasks may share a skewed partition of the sources that are `cuttable`.
+    With `bounds`, there is no hash: each task takes a range of the one key from every table, and these begin there.
     """
 
     plan: p.Plan
@@ -49,6 +54,7 @@ class Pipe:
     divided: tuple[int, ...] = ()
     hashed_by: tuple[frozenset[int], ...] = ()
     cuttable: tuple[int, ...] = ()
+    bounds: tuple[int, ...] = ()
 
     @property
     def shuffles(self) -> dict[int, Written]:

@@ -9,7 +9,7 @@ from stoker.rewrite.analysis.lineage import keys_of, origins, reducible_sides, s
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir import printer
 from stoker.rewrite.ir.expressions import Column, Expr, substitute
-from stoker.rewrite.stages import skew, skipping
+from stoker.rewrite.stages import ranges, skew, skipping
 from stoker.rewrite.stages.flows import Flow, Pipe, Stored, Table, each, flow_bytes, is_one_task, keyed, plausible_bytes
 from stoker.rewrite.stages.launcher import Launcher, size_text
 
@@ -30,9 +30,8 @@ def _merged(join: p.Join, left: Pipe, right: Pipe) -> Pipe:
     on_right = tuple(frozenset(index + offset for index in key) for key in on_right)
     keys = tuple(map(frozenset.union, on_left, on_right)) if on_left and on_right else on_left or on_right
     plan = join.with_children((left.plan, right.plan))
-    return Pipe(
-        plan, {**left.sources, **right.sources}, left.divided + right.divided, keys, left.cuttable + right.cuttable
-    )
+    divided, cuttable = tuple(dict.fromkeys(left.divided + right.divided)), left.cuttable + right.cuttable
+    return Pipe(plan, {**left.sources, **right.sources}, divided, keys, cuttable, left.bounds or right.bounds)
 
 
 def _measured(flow: Flow) -> Stored | None:
@@ -85,6 +84,8 @@ class _JoinPlanner:
         join, flows = self.join, self.flows
         if all(map(is_one_task, flows)):
             return self._in_one_task()
+        if ranged := self._in_ranges():
+            return ranged
         if join.reducer:
             return self._reducer()
         hinted = [side for side in _broadcastable(join) if join.hint == _SIDES[side]]
@@ -96,7 +97,7 @@ class _JoinPlanner:
             self._measure(side, for_broadcast=True)
             return self._broadcast(side)
         if self._key_order() is None or not all(self._in_place(side, self._key_order() or []) for side in (0, 1)):
-            side = min((1, 0), key=self._bytes)
+            side = min((1, 0), key=lambda side: (not self._is_at_hand(side), self._bytes(side)))
             if self.policy.broadcast and join.hint != "shuffle" and self._bytes(side) <= self.policy.try_bytes:
                 self._measure(side)
                 if self._worth_broadcasting(side):
@@ -108,6 +109,11 @@ class _JoinPlanner:
     def _bytes(self, side: int) -> float:
         stored = _measured(self.flows[side])
         return flow_bytes(self.flows[side]) if stored is None else stored.written.bytes
+
+    def _is_at_hand(self, side: int) -> bool:
+        """Whether it is so cheap to broadcast that the other side, however small, had better go on where it is."""
+        ready = _measured(self.flows[side]) or any(pipe.bounds for pipe in self.flows[1 - side])
+        return bool(ready) and side in _broadcastable(self.join) and self._bytes(side) <= self.policy.small_bytes
 
     def _title(self, side: int) -> str:
         return printer.title(self.join.children[side])
@@ -129,6 +135,16 @@ class _JoinPlanner:
                 self.flows[side] = [self._whole(side)]
                 break
         return [_merged(self.join, self.flows[0][0], self.flows[1][0])]
+
+    def _in_ranges(self) -> Flow | None:
+        join, pipes = self.join, [pipe for flow in self.flows for pipe in flow]
+        if join.hint or join.kind == "null_aware_anti" or len(pipes) > 2 or not all(pipe.divided for pipe in pipes):
+            return None
+        if not (sides := self.launcher.ranges.joined(pipes[0], pipes[1], join)):
+            return None
+        if not join.reducer:
+            self.launcher.notes.append(f"{self._title(0)} and {self._title(1)}: joined {ranges.describe(sides[0])}")
+        return [_merged(join, *sides)]
 
     def _reducer(self) -> Flow:
         """Each task builds its own table of the dimension, so that has to be small beside the rows that it removes."""
@@ -190,13 +206,17 @@ class _JoinPlanner:
         """The keys by which a side is hashed already, the larger side first."""
         for side in sorted((0, 1), key=self._bytes, reverse=True):
             flow = self.flows[side]
-            if len(flow) == 1 and (order := flow[0].key_positions(keys_of(self.join, side))) is not None:
+            if (
+                len(flow) == 1
+                and not flow[0].bounds
+                and (order := flow[0].key_positions(keys_of(self.join, side))) is not None
+            ):
                 return order
         return None
 
     def _in_place(self, side: int, order: Sequence[int]) -> bool:
         flow, keys = self.flows[side], keys_of(self.join, side)
-        hashed_by = flow[0].hashed_by if len(flow) == 1 else ()
+        hashed_by = flow[0].hashed_by if len(flow) == 1 and not flow[0].bounds else ()
         return len(hashed_by) == len(order) > 0 and all(
             isinstance(key := keys[position], Column) and key.index in columns
             for position, columns in zip(order, hashed_by, strict=True)

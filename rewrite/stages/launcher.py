@@ -11,7 +11,8 @@ from stoker.rewrite.ir.expressions import Column, Expr
 from stoker.rewrite.ir.fragments import Files, Fragment, Sink, Split
 from stoker.rewrite.ir.nodes import Unsupported
 from stoker.rewrite.policy import MIB, Policy
-from stoker.rewrite.stages import folds, packing, skew, skipping
+from stoker.rewrite.rules.reduce_by_semi_joins import without_single_uses
+from stoker.rewrite.stages import folds, packing, ranges, reducers, skew, skipping
 from stoker.rewrite.stages.branches import Branches
 from stoker.rewrite.stages.cluster import Cluster, Read, Stage, Task, Written
 from stoker.rewrite.stages.flows import Flow, Pipe, Stored, Table, is_one_task, keyed, plausible_bytes
@@ -31,6 +32,12 @@ def size_text(size: float) -> str:
     return f"{size / MIB:,.1f} MiB" if size >= MIB / 10 else f"{size:,.0f} B"
 
 
+def _plans(pipe: Pipe) -> list[p.Plan]:
+    if pipe.bounds:
+        return ranges.plans(replace(pipe, plan=reducers.for_ranges(pipe.plan)))
+    return [without_single_uses(pipe.plan) if pipe.divided else pipe.plan]
+
+
 class Launcher:
     """One run of one region."""
 
@@ -38,6 +45,7 @@ class Launcher:
         self.cluster = cluster
         self.policy = policy
         self.branches = Branches(cluster)
+        self.ranges = ranges.Ranges(cluster, policy)
         self._busy_cores = 1
         self.notes: list[str] = []
         self.work: Counter[str] = Counter()
@@ -88,7 +96,8 @@ class Launcher:
         self.notes.append(f"{title}: estimated {size_text(estimated)}, measured {measured}")
 
     def stage(self, flow: Flow, sink: Sink, collected: bool = False) -> Stage:
-        tasks = [task for index, pipe in enumerate(flow) for task in self._tasks(pipe, index)]
+        firsts = itertools.accumulate((len(pipe.bounds) + 1 for pipe in flow), initial=0)
+        tasks = [task for pipe, first in zip(flow, firsts, strict=False) for task in self._tasks(pipe, first)]
         sink = sink if len(tasks) <= _MAX_SUMMARISING_TASKS else replace(sink, summarise=())
         return self.into(Stage(self.number(), tasks=tasks, collected=collected), flow, sink)
 
@@ -101,7 +110,7 @@ class Launcher:
         return replace(
             stage,
             partitions=sink.partitions,
-            fragments=[Fragment(pipe.plan, sink, self.policy.worker) for pipe in flow],
+            fragments=[Fragment(plan, sink, self.policy.worker) for pipe in flow for plan in _plans(pipe)],
             repeatable=sink.partitions == 1 or not varies,
         )
 
@@ -131,8 +140,13 @@ class Launcher:
             else:
                 reads[slot] = self._reads(source, range(len(source.written.outcomes)))
         return [
-            Task(fragment, Files(tuple((files | own_files).items())), reads | own_reads, broadcasts)
-            for own_files, own_reads in self._shares(pipe)
+            Task(
+                fragment + number * bool(pipe.bounds),
+                Files(tuple((files | own_files).items())),
+                reads | own_reads,
+                broadcasts,
+            )
+            for number, (own_files, own_reads) in enumerate(self._shares(pipe))
         ]
 
     @staticmethod
@@ -143,6 +157,10 @@ class Launcher:
         """Each task's part of the divided sources."""
         if not pipe.divided:
             return [({}, {})]
+        if pipe.bounds:
+            for table in (own for slot in pipe.divided if isinstance(own := pipe.sources[slot], Table)):
+                self._splits(table, divided=True)  # For its notes.
+            return [(files, {}) for files in self.ranges.splits(pipe)]
         first = pipe.sources[slot := pipe.divided[0]]
         if isinstance(first, Table):
             files, scan = self._splits(first, divided=True), first.scan

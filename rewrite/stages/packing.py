@@ -11,7 +11,7 @@ from stoker.rewrite.stages.cluster import Read, Written
 # Opening a file costs about as much as reading this many bytes.
 _OPENING_BYTES = 64 << 10
 # A column that takes next to no room in a file still has a value for each row.
-_LEAST_READ = 0.25
+LEAST_READ = 0.25
 
 
 def task_count(size: float, policy: Policy) -> int:
@@ -50,7 +50,7 @@ def pack_files(files: Sequence[Split], policy: Policy, read: float = 1.0) -> lis
         return [task for home in homes for task in pack_files([own for own in files if own.home == home], each, read)]
     opening = min(_OPENING_BYTES, policy.small_bytes)
     total = sum(file.end - file.start + opening for file in files)
-    count = task_count(total, replace(policy, task_bytes=int(policy.task_bytes / max(read, _LEAST_READ))))
+    count = task_count(total, replace(policy, task_bytes=int(policy.task_bytes / max(read, LEAST_READ))))
     share = total / count
     tasks: list[list[Split]] = [[] for _ in range(count)]
     before = 0.0

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from stoker.rewrite.analysis.estimates import estimate
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir import printer
-from stoker.rewrite.ir.expressions import Literal, WindowCall
+from stoker.rewrite.ir.expressions import Column, Literal, WindowCall
 from stoker.rewrite.ir.formats import Write
 from stoker.rewrite.ir.fragments import KeyRange, Sink, Split
 from stoker.rewrite.policy import Policy
-from stoker.rewrite.rules.reduce_by_semi_joins import without_single_uses
-from stoker.rewrite.stages import aggregates, clustered, files, folds, joins, packing, skipping, sorts, windows
+from stoker.rewrite.stages import aggregates, files, folds, joins, packing, ranges, reducers, skipping, sorts, windows
 from stoker.rewrite.stages.cluster import Cluster, Groups, Read, Result, Stage, Written
 from stoker.rewrite.stages.flows import Flow, Pipe, Stored, Table, each, flow_bytes, is_one_task, plausible_bytes
 from stoker.rewrite.stages.inexact import inexact_columns
@@ -23,23 +23,11 @@ _MOST_HASHED = 512
 _BUCKETS_PER_CORE = 16
 
 
-def _for_one_task(root: p.Plan) -> p.Plan:
-    """Within a task no rows move, and the engine orders the joins itself. So only the reducers that save work stay,
-    with the ones that make their dimensions small."""
-    savers = (node.right for node in p.walk(root) if isinstance(node, p.Join) and node.reducer == "work")
-    needed = {node for dimension in savers for node in p.walk(dimension)}
-
-    def needful(plan: p.Plan, rebuilt: p.Plan) -> p.Plan:
-        idle = isinstance(plan, p.Join) and plan.reducer == "movement" and plan not in needed
-        return rebuilt.children[0] if idle else rebuilt
-
-    return without_single_uses(p.rebuild(root, needful))
-
-
 class _Region:
     def __init__(self, plan: p.Plan, tables: Mapping[int, Sequence[Split]], launcher: Launcher) -> None:
         self.launcher, self.policy, self.tables = launcher, launcher.policy, tables
         self.shared: dict[p.Plan, Flow] = {}  # Empty while a branch is at it.
+        self.joins = [node for node in p.walk(plan) if isinstance(node, p.Join)]
         leaves = [node for node in p.walk(plan) if not node.children]
         inputs = sorted({leaf.source for leaf in leaves if isinstance(leaf, p.Input)})
         stages = [Stage(launcher.number(), spark_input=source) for source in inputs]
@@ -80,9 +68,6 @@ class _Region:
                 return self._shared(plan)
             case p.Limit(child=p.Sort() as order, count=int(count)) if count + plan.offset <= sorts.MAX_TOP_ROWS:
                 return sorts.top(plan, order, self.flow(order.child), self.launcher)
-            case p.Aggregate() if parts := clustered.inputs_by_range(plan, self.tables, self.launcher, self.one_task):
-                pipes = [replace(pipe, divided=()) for part in parts for pipe in self.flow(part)]
-                return self._union(each(pipes, lambda child: plan.with_children([child])))
         branches = [partial(self._child, plan, position) for position in range(len(plan.children))]
         return self._operator(plan, self.launcher.branches.each(branches))
 
@@ -105,10 +90,10 @@ class _Region:
                 return sorts.limit(plan, flow, self.launcher)
         return each(flow, lambda child: plan.with_children([child]))
 
-    def _scan(self, scan: p.Scan, ranges: tuple[tuple[int, KeyRange], ...]) -> Flow:
+    def _scan(self, scan: p.Scan, wanted: tuple[tuple[int, KeyRange], ...]) -> Flow:
         slot = self.launcher.number()
         bound = replace(scan, source=slot)
-        return [Pipe(bound, {slot: Table(bound, self.tables[scan.source], ranges)}, () if self.one_task else (slot,))]
+        return [Pipe(bound, {slot: Table(bound, self.tables[scan.source], wanted)}, () if self.one_task else (slot,))]
 
     def _range(self, plan: p.Range) -> Flow:
         count = 1 if self.one_task else packing.task_count(8 * plan.rows, self.policy)
@@ -117,21 +102,37 @@ class _Region:
             Pipe(p.Range(start, end, plan.step)) for start, end in zip(starts, [*starts[1:], plan.end], strict=True)
         ]
 
+    def _meets_in_ranges(self, plan: p.Shared, flow: Flow) -> bool:
+        """Whether it reduces a table in ranges. Its other readers will then mostly be in the same tasks."""
+        large = estimate(plan).unfiltered >= self.policy.range_rows
+        if not large or len(flow) > 1 or not all(map(_is_repeatable, p.walk(flow[0].plan))):
+            return False
+        for join in (join for join in self.joins if join.reducer and join.right == plan):
+            (key,), (own,) = join.left_keys, join.right_keys
+            if isinstance(key, Column) and key.type == own.type and (found := ranges.keyed(flow[0], own)):
+                for scan, index in ranges.key_sources(join.left, key.index):
+                    other = Table(scan, self.tables[scan.source], key=index)
+                    if found.divided and self.launcher.ranges.for_join([*ranges.keyed_tables(found).values(), other]):
+                        return True
+        return False
+
     def _shared(self, plan: p.Shared) -> Flow:
         if plan not in self.shared:
             self.shared[plan] = []
             flow = self.flow(plan.child)
-            if self.one_task:
+            if self.one_task or self._meets_in_ranges(plan, flow):
                 self.shared[plan] = each(flow, p.Shared)
             else:
                 stored = self.launcher.store(flow, measure=True)
                 self.shared[plan] = [self.launcher.source(stored, flow)]
                 self.launcher.note_measured(printer.title(plan), flow_bytes(flow), stored)
         self.launcher.branches.wait(lambda: bool(self.shared[plan]))
-        if self.one_task:
-            return self.shared[plan]
-        (pipe,) = self.shared[plan]  # Each reader gets a slot of its own: one may divide what another reads whole.
-        (source,) = pipe.sources.values()
+        (pipe,) = self.shared[plan]
+        if isinstance(pipe.plan, p.Shared):
+            return [pipe]
+        (source,) = (
+            pipe.sources.values()
+        )  # Each reader gets a slot of its own: one may divide what another reads whole.
         assert isinstance(source, Stored)
         return [self.launcher.source(source, [pipe])]
 
@@ -195,6 +196,11 @@ class _Region:
         ]
 
 
+def _is_repeatable(node: p.Plan) -> bool:
+    """Whether two tasks that compute it get the same rows, and nothing counts or sees that they did."""
+    return not p.uses_spark(node) and not isinstance(node, p.Aggregate | p.Window | p.Limit | p.Tally)
+
+
 def _regroups(plan: p.Plan) -> bool:
     return any(isinstance(node, p.Join | p.Aggregate | p.Window) for node in p.walk(plan))
 
@@ -210,7 +216,7 @@ def run_region(
     """`tables` has the files for each `Scan.source`."""
     policy = replace(policy, asks_spark=any(map(p.uses_spark, p.walk(plan))))
     region = _Region(plan, tables, Launcher(cluster, policy))
-    plan = _for_one_task(plan) if region.one_task else plan
+    plan = reducers.for_one_task(plan) if region.one_task else plan
     if groups:
         return region.groups(plan, groups)
     return region.result(plan) if write is None else region.files(plan, write)

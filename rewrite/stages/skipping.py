@@ -75,7 +75,7 @@ class _Matcher:
         return value is not None and self.overlaps(_comparable(value), _comparable(value))
 
 
-def _pieces(file: Split, groups: Sequence[RowGroup], keep: Sequence[bool]) -> Iterator[Split]:
+def pieces(file: Split, groups: Sequence[RowGroup], keep: Sequence[bool]) -> Iterator[Split]:
     """A split for each run of row groups to keep."""
     middles = [group.midpoint for group in groups]
     edges = [0, *((a + b + 1) // 2 for a, b in pairwise(middles)), file.size]
@@ -87,32 +87,44 @@ def _pieces(file: Split, groups: Sequence[RowGroup], keep: Sequence[bool]) -> It
         position = end
 
 
-def remaining(table: Table, cluster: Cluster, by_row_group: bool) -> tuple[list[Split], int]:
-    """The table's files less those that are skipped, and how many row groups are known to have gone.
-
-    A skipped row group is cut out of its file only if `by_row_group`.
-    """
+def in_partitions(table: Table) -> list[Split]:
     files = list(table.files)
-    ranges = [(table.scan.fields[index], _Matcher(wanted)) for index, wanted in table.ranges]
-    for column, matcher in ranges:
-        if column.partition is not None:
-            files = [file for file in files if matcher.holds(file.partition_values[column.partition])]
-    if table.scan.text or len(files) > MAX_FOOTERS or (len(files) == 1 and not by_row_group):
-        return files, 0
+    for index, wanted in table.ranges:
+        if (place := table.scan.fields[index].partition) is not None:
+            matcher = _Matcher(wanted)
+            files = [file for file in files if matcher.holds(file.partition_values[place])]
+    return files
 
+
+def wanted_groups(
+    table: Table, files: Sequence[Split], cluster: Cluster
+) -> dict[Split, tuple[Sequence[RowGroup], list[bool]]]:
+    """For each file that tells anything: its row groups, and which of them to keep."""
     known: dict[Split, tuple[Sequence[RowGroup], list[bool]]] = {}
-    for column, matcher in ranges:
+    for column, matcher in ((table.scan.fields[index], _Matcher(wanted)) for index, wanted in table.ranges):
         if column.partition is None:
             for file, groups in zip(files, cluster.row_groups(files, column, table.scan.rules), strict=True):
                 if groups:
                     keep = known.setdefault(file, (groups, [True] * len(groups)))[1]
                     keep[:] = [k and matcher.overlaps(g.low, g.high) for k, g in zip(keep, groups, strict=True)]
+    return known
+
+
+def remaining(table: Table, cluster: Cluster, by_row_group: bool) -> tuple[list[Split], int]:
+    """The table's files less those that are skipped, and how many row groups are known to have gone.
+
+    A skipped row group is cut out of its file only if `by_row_group`.
+    """
+    files = in_partitions(table)
+    if table.scan.text or len(files) > MAX_FOOTERS or (len(files) == 1 and not by_row_group):
+        return files, 0
+    known = wanted_groups(table, files, cluster)
     kept: list[Split] = []
     gone = 0
     for file in files:
         if file not in known or (not by_row_group and any(known[file][1])):
             kept.append(file)
         else:
-            kept.extend(_pieces(file, *known[file]))
+            kept.extend(pieces(file, *known[file]))
             gone += known[file][1].count(False)
     return kept, gone
