@@ -299,7 +299,7 @@ def prepared(join: p.Join, side: int, flow: Flow, launcher: Launcher) -> Flow:
     small = size <= policy.broadcast_bytes * guess.kept and guess.unfiltered <= estimate(other).unfiltered
     plain = all(isinstance(key, Column) for key in keys_of(join, side)) and not is_one_task(flow)
     broadcast = policy.broadcast and not join.hint and side in _broadcastable(join) and size < estimated_bytes(other)
-    if not (small and plain and broadcast) or is_table(other) or _measured(flow):
+    if not (small and plain and broadcast) or is_table(other) or _measured(flow) or flow[0].bounds:
         return flow
     stored = launcher.store(flow, measure=True)
     launcher.note_measured(printer.title(own), size, stored)

@@ -19,7 +19,7 @@ POLICY = Policy(2, 2, local=False, single_task_bytes=0, task_bytes=256 << 10, re
 KEYS = {
     "orders": list(range(0, 8000, 2)),
     "items": [row // 2 + 100 for row in range(20_000)],
-    "scattered": [row * 7 % 8000 for row in range(20_000)],
+    "scattered": [row * 1237 % 8000 for row in range(20_000)],
     "a NULL": [row // 2 if row != 9000 else None for row in range(20_000)],
     "one hot key": sorted(row if row % 10 == 0 else 4000 for row in range(20_000)),
 }
@@ -73,7 +73,7 @@ def test_tables_in_the_order_of_their_key_are_joined_in_one_stage(tables, kind):
 def test_further_joins_and_aggregates_by_the_key_stay_in_the_stage(tables):
     plan = totals(join(join(below(scan("orders"), 1, 30), scan("items")), totals(scan("items")), "semi"))
     cluster = run(plan, tables)
-    assert len(cluster.stages) == 1, cluster.notes
+    assert len(cluster.stages) == 1
 
 
 def test_padded_keys_meet_in_one_group(tables):
