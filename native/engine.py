@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from stoker.native.failures import Rerun
 from stoker.native.io.sources import Sources
+from stoker.native.messages import Container
 from stoker.rewrite.ir.fragments import Split
 from stoker.rewrite.ir.plans import Plan
 
@@ -20,7 +21,7 @@ class Limits:
     """What an engine may use. `memory` is its own share of the worker's budget, and `gpu` Spark's address for one.
 
     `budget` is for the whole process, which is watched only if it has one. The worker's files may take `disk_share`
-    of what would be free without them.
+    of what would be free without them. In a `container`, the budget gives way to the other processes.
     """
 
     threads: int
@@ -29,6 +30,7 @@ class Limits:
     gpu: str | None = None
     budget: int | None = None
     disk_share: float = 0.5
+    container: Container | None = None
 
     @property
     def spill_folder(self) -> Path:

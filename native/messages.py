@@ -12,15 +12,38 @@ class Endpoint:
 
 
 @dataclass(frozen=True)
+class Container:
+    """One of YARN's or Kubernetes', in MiB. Spark asks for the first four parts, and YARN adds its `rounding`.
+
+    `added` is for the worker, and `note` says why it is not more. `virtual_percent` limits virtual memory, as a share
+    of the whole. `jvm` is the id of its first process, once it runs.
+    """
+
+    manager: str
+    heap: int
+    overhead: int
+    off_heap: int = 0
+    pyspark: int = 0
+    rounding: int = 0
+    added: int = 0
+    note: str = ""
+    runs_python: bool = False
+    files_in_memory: bool = False
+    virtual_percent: int | None = None
+    jvm: int = 0
+
+
+@dataclass(frozen=True)
 class Executor:
-    """`jvm_memory` is its heap and off-heap memory. `overhead` is its container's other memory, if it has one.
+    """`jvm_memory` is its heap and off-heap memory, and `python_memory` is set aside for the job's Python processes.
 
     `gpus` are the addresses that Spark's resource scheduling gave it. Its one worker uses the first.
     """
 
     cores: int
     jvm_memory: int = 0
-    overhead: int | None = None
+    python_memory: int = 0
+    container: Container | None = None
     gpus: list[str] = field(default_factory=list)
 
 

@@ -178,11 +178,18 @@ WORKER_MEMORY = _declare(
     "worker.memory",
     lambda text: None if text == "auto" else size(text),
     "auto",
-    "A worker's whole budget. Derived from the container's limit, or the machine's memory, less the JVM's share.",
+    "A worker's whole [budget](memory.md). Otherwise it follows from the container's size, or the machine's.",
     per_query=False,
 )
 WORKER_MEMORY_OVERCOMMIT = _declare(
     "worker.memoryOvercommit", _ratio, "1", "Multiplies the worker's memory budget.", per_query=False
+)
+GROW_CONTAINERS = _declare(
+    "worker.growContainers",
+    _switch,
+    "true",
+    "Whether Stoker may ask for [larger executors](memory.md) to make room for the worker.",
+    per_query=False,
 )
 WORKER_CORES = _declare(
     "worker.cores",

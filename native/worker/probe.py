@@ -3,6 +3,7 @@
 import platform
 import shutil
 from collections.abc import Callable
+from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,10 @@ def facts(options: WorkerOptions, executor: Executor, folder: Path, runner: Call
     return {
         "python": platform.python_version(),
         "stoker": metadata.version("spark-stoker"),
+        "executor": asdict(executor),
+        "share": resources.share(executor),
         "budget": resources.budget(options, executor),
-        "room": resources.room(executor),
+        "room": resources.room(options, executor),
         "folder": str(folder.parent),
         "free": shutil.disk_usage(folder).free,
         "engine": _failure(runner),

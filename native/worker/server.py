@@ -26,6 +26,7 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 
+from stoker.native.container import offer_to_the_kernel
 from stoker.native.engine import Bindings, Cancellation, Usage
 from stoker.native.failures import OddFile, Rerun, Unusable
 from stoker.native.io import blocks
@@ -150,6 +151,7 @@ class _Task(socketserver.StreamRequestHandler):
 def main() -> None:
     allow_deep_plans()
     launch = msgspec.json.decode(sys.stdin.readline(), type=WorkerLaunch)
+    offer_to_the_kernel()
     folder = Path(launch.folder)
     server = _Server(launch.secret.encode(), folder, launch.executor, UserCode.parse(launch.user_code))
     threading.Thread(target=server.serve_forever, daemon=True).start()

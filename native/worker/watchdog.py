@@ -12,17 +12,19 @@ from threading import Event, Lock, Thread
 from typing import Final
 
 from stoker.native import memory
+from stoker.native.container import ContainerGauge
 from stoker.native.duckdb.engine import DuckDB
 from stoker.native.engine import Bindings, Cancellation, Limits
 from stoker.native.failures import OutOfMemory, Rerun
 from stoker.native.io import footers
+from stoker.native.worker.resources import MOST_OF_BUDGET
 from stoker.native.worker.sizes import Sizes
 from stoker.rewrite.ir import plans
 from stoker.rewrite.ir.fragments import Fragment
 from stoker.rewrite.policy import MIB
 
 # At these shares of the budget, freed memory goes back, the engine gets less, tasks are stopped, and the worker ends.
-_GIVE_BACK, _SQUEEZE, _STOP, _END = 0.9, 0.95, 1.02, 1.08
+_GIVE_BACK, _SQUEEZE, _STOP, _END = 0.9, 0.95, 1.02, MOST_OF_BUDGET
 # After giving back in vain, the worker may grow by this share before it tries again.
 _STEP = 0.02
 # The share that is left to cached footers when memory is short.
@@ -130,10 +132,15 @@ class Watchdog:
         logging.getLogger("stoker").warning("Stoker's worker ends, since %s", reason)
         os._exit(1)
 
-    def _watch_memory(self, budget: int) -> None:
-        gauge, mark = memory.Gauge(), budget * _GIVE_BACK
-        while self._busy.wait():
+    def _watch_memory(self, whole: int) -> None:
+        """In a container even an idle worker is watched, since the job's own processes may need its memory."""
+        gauge, mark, budget = memory.Gauge(), whole * _GIVE_BACK, whole
+        container = ContainerGauge(self._limits.container, self._limits.folder) if self._limits.container else None
+        while container or self._busy.wait():
             resident = 0 if self._has_device else gauge.resident()
+            if container and not self._has_device:
+                budget = min(whole, int((resident + container.headroom()) / _END))
+                mark = min(mark, budget * _STOP)
             if resident > mark:
                 footers.forget(budget * _FOOTERS)
                 memory.give_back()
@@ -143,7 +150,8 @@ class Watchdog:
             seconds = (mark - resident) / (_BYTES_PER_SECOND * self._limits.threads)
             time.sleep(min(_MOST_SECONDS, max(_LEAST_SECONDS, seconds)))
             with self._lock:
-                if idle := not self._visitors and time.monotonic() > self._last_end + _IDLE_SECONDS:
+                is_quiet = not self._visitors and time.monotonic() > self._last_end + _IDLE_SECONDS
+                if idle := is_quiet and self._busy.is_set():
                     self._busy.clear()
             if idle:
                 memory.give_back()
@@ -151,7 +159,7 @@ class Watchdog:
     def _relieve(self, resident: int, budget: int) -> None:
         """A task that has sent nothing can run again, so such tasks go first."""
         if resident > budget * _END:
-            self._end("it would outgrow its memory. spark.stoker.worker.memory sets that")
+            self._end("it would outgrow its memory, or its container. `stoker doctor` shows the budget")
         if resident > budget * _STOP:
             tasks = self._tasks
             for task in [task for task in tasks if not task.sent] or tasks:

@@ -7,12 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from stoker import __version__, settings
 from stoker.launch.errors import StokerError
 from stoker.launch.installation import NEWEST_SPARK, OLDEST_JAVA, OLDEST_SPARK, check_supported, find_java, find_spark
 from stoker.launch.jar import bridge_jar
 from stoker.launch.submission import Submission
+from stoker.native.messages import Executor
 from stoker.rewrite.ir import codec
+from stoker.rewrite.ir.fragments import WorkerOptions
 
 _GIB = 1 << 30
 _AMPLE_MEMORY = _GIB // 2
@@ -26,10 +30,11 @@ class Finding:
     subject: str
     found: str
     remedy: str | None = None
+    details: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         line = f"{'FAIL' if self.remedy else 'ok':<5}{self.subject}: {self.found}"
-        return f"{line}\n     To mend it: {self.remedy}" if self.remedy else line
+        return "\n     ".join([line, *self.details, *([f"To mend it: {self.remedy}"] if self.remedy else [])])
 
 
 def _gib(size: int) -> str:
@@ -61,7 +66,21 @@ def _installation(submission: Submission) -> Iterator[Finding]:
         yield Finding(subject, str(error), remedy)
 
 
-def executor_findings(answer: dict[str, str], wants_gpu: bool) -> Iterator[Finding]:
+def _memory(where: str, facts: dict[str, Any], options: WorkerOptions) -> Finding:
+    from stoker.commands.budget import explain, mib
+    from stoker.native.worker import resources
+
+    executor, budget, room = msgspec.convert(facts["executor"], Executor), facts["budget"], facts["room"]
+    remedy = None
+    if max(budget, options.memory or 0) > max(0, room):
+        remedy = f"lower {settings.WORKER_MEMORY.key}, or leave more memory beside the JVM's heap."
+    elif budget < _AMPLE_MEMORY:
+        remedy = f"for a budget of {mib(_AMPLE_MEMORY)} or more, {resources.remedy(options, executor.container)}."
+    details = tuple(explain(options, executor, facts["share"], room))
+    return Finding("Memory" + where, f"a budget of {mib(budget)}", remedy, details)
+
+
+def executor_findings(answer: dict[str, str], options: WorkerOptions) -> Iterator[Finding]:
     where = f" on executor {answer['executor']}"
     install = f"install spark-stoker {__version__} on every node, and name its Python in {settings.WORKER_PYTHON.key}."
     if "failure" in answer:
@@ -69,18 +88,13 @@ def executor_findings(answer: dict[str, str], wants_gpu: bool) -> Iterator[Findi
         return
     facts = json.loads(answer["facts"])
     versions = f"{facts['python']}, with Stoker {facts['stoker']}"
-    yield Finding("Python" + where, versions, None if facts["stoker"] == __version__ else install)
+    if facts["stoker"] != __version__:
+        yield Finding("Python" + where, versions, install)
+        return
+    yield Finding("Python" + where, versions)
 
-    remedy = None
-    if facts["budget"] < _AMPLE_MEMORY or facts["budget"] > facts["room"]:
-        remedy = (
-            f"leave at least {_gib(_AMPLE_MEMORY)} beside the JVM, by a larger spark.executor.memoryOverhead or a "
-            f"smaller heap, and keep {settings.WORKER_MEMORY.key} within that."
-        )
-    yield Finding(
-        "Memory" + where, f"a budget of {_gib(facts['budget'])}, of {_gib(facts['room'])} beside the JVM", remedy
-    )
-    if facts["engine"] and not remedy:
+    yield (memory := _memory(where, facts, options))
+    if facts["engine"] and not memory.remedy:
         yield Finding(
             "Engine" + where, facts["engine"], "correct the spark.stoker.udf settings, or install what they name."
         )
@@ -90,7 +104,9 @@ def executor_findings(answer: dict[str, str], wants_gpu: bool) -> Iterator[Findi
 
     remedy = "install spark-stoker[gpu] and an NVIDIA driver for CUDA 13; see docs/gpu.md." if facts["gpu"] else None
     unused = f"not used, since {settings.ENGINE.key} is duckdb"
-    yield Finding("GPU" + where, facts["gpu"] or ("passes its self-check" if wants_gpu else unused), remedy)
+    yield Finding(
+        "GPU" + where, facts["gpu"] or ("passes its self-check" if options.engine == "cudf" else unused), remedy
+    )
 
 
 def _application(properties: dict[str, str]) -> Iterator[Finding]:
@@ -115,7 +131,7 @@ def _application(properties: dict[str, str]) -> Iterator[Finding]:
     try:
         options = worker_options(settings.Settings(properties))
         for answer in json.loads(bridge_access(spark).probe(codec.dumps(options))):
-            yield from executor_findings(answer, options.engine == "cudf")
+            yield from executor_findings(answer, options)
         frame = spark.range(1000).groupBy().sum()
         frame.collect()
         report = stoker.report(frame)

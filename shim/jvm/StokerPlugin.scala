@@ -21,6 +21,8 @@ class StokerPlugin extends SparkPlugin {
       Collections.emptyMap()
     }
 
+    override def receive(profile: Any): AnyRef = Driver.containerOf(profile.toString.toInt)
+
     override def shutdown(): Unit = Driver.stop()
   }
 
@@ -28,7 +30,7 @@ class StokerPlugin extends SparkPlugin {
     private var worker: Option[Worker] = None
 
     override def init(context: PluginContext, extra: JMap[String, String]): Unit =
-      worker = Some(new Worker(context.conf, Option(context.resources.get("gpu")).toList.flatMap(_.addresses.toList)))
+      worker = Some(new Worker(context.conf, context.ask(_).toString, Option(context.resources.get("gpu")).toList.flatMap(_.addresses.toList)))
 
     override def onTaskStart(): Unit = worker.foreach(_.registered)
 

@@ -16,14 +16,7 @@ from stoker.launch.names import JARS, PLUGINS, items
 from stoker.settings import PYTHON
 
 PLUGIN = "io.stoker.StokerPlugin"
-OVERHEAD_FACTOR = "spark.executor.memoryOverheadFactor"
 
-_OVERHEADS = (
-    OVERHEAD_FACTOR,
-    "spark.executor.memoryOverhead",
-    "spark.kubernetes.memoryOverheadFactor",
-    "spark.yarn.executor.memoryOverhead",
-)
 _ESCAPES = str.maketrans({"\\": "\\\\", "\n": "\\n", "\r": "\\r"})
 
 
@@ -32,17 +25,12 @@ def stoker_properties(user: Mapping[str, str], jar: Path) -> dict[str, str]:
     plugins = items(user, PLUGINS)
     # A bridge named by an earlier `stoker conf` may be for another Stoker or Spark.
     jars = [item for item in items(user, JARS) if not PurePosixPath(item).name.startswith(JAR_PREFIX)]
-    needed = {
+    return {
         PLUGINS: ",".join(plugins if PLUGIN in plugins else [*plugins, PLUGIN]),
         JARS: ",".join([*jars, _copy_of(jar, user) or _location(jar)]),
         PYTHON.key: user.get(PYTHON.key) or sys.executable,
         **archive_properties(user),
     }
-    if not any(key in user for key in _OVERHEADS):
-        needed[OVERHEAD_FACTOR] = "0.5"  # the worker shares the executor's container
-    elif OVERHEAD_FACTOR in user:
-        needed[OVERHEAD_FACTOR] = user[OVERHEAD_FACTOR]
-    return needed
 
 
 def has_plugin(properties: Mapping[str, str]) -> bool:

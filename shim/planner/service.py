@@ -8,14 +8,33 @@ from stoker import settings
 from stoker.native.failures import Unusable
 from stoker.native.io.sources import Sources
 from stoker.native.user_functions import UserCode
-from stoker.planner import context, delta_writes, fills, operators, python_operators, python_udfs, regions, writes
+from stoker.planner import (
+    containers,
+    context,
+    delta_writes,
+    fills,
+    operators,
+    python_operators,
+    python_udfs,
+    regions,
+    writes,
+)
 from stoker.planner.messages import calls as m
 from stoker.planner.runs import Run
 from stoker.planner.spark_plan import link_nodes
 
 _REQUESTS = {
     kind.__name__: kind
-    for kind in (m.Hello, m.FunctionsRequest, m.PlanRequest, m.FillRequest, m.Start, m.Advance, m.Abandon)
+    for kind in (
+        m.Hello,
+        m.ContainerRequest,
+        m.FunctionsRequest,
+        m.PlanRequest,
+        m.FillRequest,
+        m.Start,
+        m.Advance,
+        m.Abandon,
+    )
 }
 
 
@@ -41,6 +60,8 @@ class Service:
             case m.Hello():
                 read = [*operators.TRANSLATORS, writes.COMMAND, delta_writes.FILES, *python_operators.OPERATORS]
                 return m.Greeting(read, context.KEYS, context.PREFIXES)
+            case m.ContainerRequest():
+                return containers.choose(request)
             case m.FunctionsRequest():
                 return python_udfs.declare(self._user_code, request.spark)
             case m.PlanRequest():

@@ -3,7 +3,7 @@ import sys
 import javaproperties
 import pytest
 
-from stoker.launch.properties import OVERHEAD_FACTOR, PLUGIN
+from stoker.launch.properties import PLUGIN
 from tests.entry.processes import STOKER, run
 
 
@@ -14,7 +14,6 @@ def test_prints_only_the_properties(machine, cli):
         "spark.plugins io.stoker.StokerPlugin",
         f"spark.jars {machine.jar}",
         f"spark.stoker.python {sys.executable}",
-        "spark.executor.memoryOverheadFactor 0.5",
     ]
 
 
@@ -24,13 +23,11 @@ def test_merges_the_defaults_file(machine, cli):
         "spark.jars = a.jar, \\\n  b c.jar  \n"
         "spark.plugins:\tmy.Plugin\n"
         "spark.stoker.python /opt/é\\\\x/my python\n"
-        "spark.executor.memoryOverheadFactor 0.2\n"
     )
     assert javaproperties.loads(cli("conf").out) == {
         "spark.plugins": f"my.Plugin,{PLUGIN}",
         "spark.jars": f"a.jar,b c.jar,{machine.jar}",
         "spark.stoker.python": "/opt/é\\x/my python",
-        OVERHEAD_FACTOR: "0.2",
     }
 
 
@@ -49,12 +46,6 @@ def test_appending_again_replaces_an_old_bridge(machine, cli):
     machine.jar.unlink()
     machine.install("4.2.0")
     assert javaproperties.loads(cli("conf").out)["spark.jars"] == f"a.jar,{machine.jar}"
-
-
-@pytest.mark.parametrize("setting", ["spark.executor.memoryOverhead 2g", "spark.kubernetes.memoryOverheadFactor 0.3"])
-def test_leaves_the_users_overhead(machine, cli, setting):
-    machine.defaults(setting)
-    assert OVERHEAD_FACTOR not in cli("conf").out
 
 
 def test_odd_cache_path_becomes_a_uri(machine, cli, tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ from pyspark.sql import SparkSession
 import stoker
 from stoker.launch import session
 from stoker.launch.errors import StokerError
-from stoker.launch.properties import OVERHEAD_FACTOR, PLUGIN
+from stoker.launch.properties import PLUGIN
 from stoker.settings import SettingError
 
 
@@ -34,7 +34,6 @@ def test_adds_to_the_builder_and_is_idempotent(machine):
         "spark.plugins": PLUGIN,
         "spark.sql.extensions": "my.Extension",
         "spark.stoker.python": sys.executable,
-        OVERHEAD_FACTOR: "0.5",
     }
     assert builder._options == expected
     assert stoker.configure(builder).getOrCreate() == builder.getOrCreate() == expected

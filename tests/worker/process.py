@@ -37,7 +37,7 @@ def spool(path, table):
 
 
 class Worker:
-    def __init__(self, folder, **options):
+    def __init__(self, folder, container=None, **options):
         self.folder, self._options = folder, WorkerOptions(**options)
         folder.mkdir()
         self.process = subprocess.Popen(
@@ -47,7 +47,7 @@ class Worker:
             text=True,
             env=os.environ | ALLOCATORS,
         )
-        launch = WorkerLaunch(SECRET, str(folder), Executor(2), UserCodeLists())
+        launch = WorkerLaunch(SECRET, str(folder), Executor(2, container=container), UserCodeLists())
         print(msgspec.json.encode(launch).decode(), file=self.process.stdin, flush=True)
         self._port = int(self.process.stdout.readline())
 

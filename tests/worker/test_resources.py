@@ -1,10 +1,11 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from stoker.native.engine import Bindings, Cancellation, Limits
 from stoker.native.failures import OutOfMemory, Unusable
-from stoker.native.messages import Executor
+from stoker.native.messages import Container, Executor
 from stoker.native.worker.resources import MIB, limits
 from stoker.native.worker.tasks import Runner
 from stoker.rewrite.ir import plans as p
@@ -12,7 +13,7 @@ from stoker.rewrite.ir.expressions import AggregateCall, Call
 from stoker.rewrite.ir.fragments import Fragment, WorkerOptions
 from stoker.rewrite.ir.types import LONG, Type
 
-CONTAINER = Executor(cores=4, jvm_memory=8192 * MIB, overhead=4096 * MIB)
+CONTAINER = Executor(cores=4, container=Container("YARN", heap=8192, overhead=4096))
 
 
 def of(executor=CONTAINER, **options):
@@ -26,7 +27,17 @@ def test_engine_stays_inside_the_containers_overhead():
 
 def test_default_overhead_of_a_small_container_is_too_little():
     with pytest.raises(Unusable, match="memoryOverhead"):
-        of(Executor(cores=1, jvm_memory=1024 * MIB, overhead=384 * MIB))
+        of(Executor(cores=1, container=Container("YARN", heap=1024, overhead=384)))
+
+
+def test_a_budget_that_is_set_stays_inside_the_container():
+    assert of(memory=64 << 30).budget == of().budget
+
+
+def test_pyspark_memory_is_left_alone_on_a_machine(monkeypatch):
+    monkeypatch.setattr("stoker.native.worker.resources.machine_memory", lambda: 16 << 30)
+    whole = Executor(cores=1024, jvm_memory=4 << 30)
+    assert of(whole).budget - of(replace(whole, python_memory=4 << 30)).budget == 3 << 30
 
 
 def test_limits_and_overcommit():

@@ -4,7 +4,7 @@ import com.fasterxml.jackson.databind.JsonNode
 
 // The planner's calls. `stoker.planner.messages.calls` has the same classes, and says what they mean.
 
-case class PlannerLaunch(secret: String, userCode: UserCodeLists) extends Message
+case class PlannerLaunch(secret: String, userCode: UserCodeLists, container: Option[Container]) extends Message
 
 case class Refusal(reason: String, warning: Option[String]) extends Message
 
@@ -13,6 +13,16 @@ case class Reply(answer: JsonNode, refusal: Option[Refusal]) extends Message
 case class Hello() extends Message
 
 case class Greeting(operators: Seq[String], settings: Seq[String], prefixes: Seq[String]) extends Message
+
+case class YarnCluster(
+    least: Long, step: Long, largest: Seq[Long], nodes: Seq[Long], free: Seq[Long], queue: Long, master: Long, masterRuns: Boolean, executors: Int)
+  extends Message
+
+case class ContainerRequest(
+    container: Container, cores: Int, setsOverhead: Boolean, setsExecutors: Boolean, cluster: Option[YarnCluster], settings: Map[String, String])
+  extends Message
+
+case class ContainerChoice(container: Container, refusal: Option[String]) extends Message
 
 case class FunctionsRequest(spark: String) extends Message
 

@@ -4,7 +4,22 @@ package org.apache.spark.sql.execution.stoker
 
 case class Endpoint(port: Int, secret: String) extends Message
 
-case class Executor(cores: Int, jvmMemory: Long, overhead: Option[Long], gpus: Seq[String]) extends Message
+case class Container(
+    manager: String,
+    heap: Long,
+    overhead: Long,
+    offHeap: Long = 0,
+    pyspark: Long = 0,
+    rounding: Long = 0,
+    added: Long = 0,
+    note: String = "",
+    runsPython: Boolean,
+    filesInMemory: Boolean,
+    virtualPercent: Option[Int],
+    jvm: Long = 0)
+  extends Message
+
+case class Executor(cores: Int, jvmMemory: Long, pythonMemory: Long, container: Option[Container], gpus: Seq[String]) extends Message
 
 case class UserCodeLists(modules: String, extensions: String) extends Message
 

@@ -15,8 +15,8 @@ import py4j.{CallbackClient, CallbackConnection, Gateway, Py4JException}
 import org.apache.spark.util.ThreadUtils
 
 /** The planner process, reached over py4j. Calls go one way: Python gets no access to this JVM. */
-class Planner(python: String, userCode: UserCodeLists) {
-  private val process = new PythonProcess(python, "stoker.planner", PlannerLaunch(_, userCode))
+class Planner(python: String, userCode: UserCodeLists, container: Option[Container]) {
+  private val process = new PythonProcess(python, "stoker.planner", PlannerLaunch(_, userCode, container))
 
   private lazy val client = new CallbackClient(
     process.port, Planner.Loopback, process.secret, 30, TimeUnit.SECONDS, Planner.Sockets, false, 0) {

@@ -10,16 +10,21 @@ import scala.util.Try
 import com.codahale.metrics.MetricRegistry
 
 import org.apache.spark.{SparkConf, SparkContext, SparkEnv}
+import org.apache.spark.internal.config.Python.PYSPARK_EXECUTOR_MEMORY
 import org.apache.spark.metrics.source.{Source => MetricsSource}
 import org.apache.spark.sql.execution.stoker.Failures.Survivable
 import org.apache.spark.util.Utils
 
 case class WorkerAddress(endpoint: Endpoint, folder: String, pid: Long) extends Message
 
-/** Keeps one worker process running for this executor. `gpus` are the addresses that Spark gave it. */
-class Worker(conf: SparkConf, gpus: Seq[String]) extends Supplier[String] with MetricsSource {
+/**
+ * Keeps one worker process running for this executor. `askDriver` gives the container of a resource profile, and `gpus`
+ * are the addresses that Spark gave it.
+ */
+class Worker(conf: SparkConf, askDriver: String => String, gpus: Seq[String]) extends Supplier[String] with MetricsSource {
   private var folder: File = _
-  private var process: Either[String, PythonProcess] = start()
+  // Where nothing was added for it, a worker takes no memory until it has work.
+  private var process: Option[Either[String, PythonProcess]] = Try(container).toOption.filter(_.forall(_.added > 0)).map(_ => start())
   private var deaths = List.empty[Long]
 
   override val sourceName: String = Worker.Name
@@ -40,39 +45,37 @@ class Worker(conf: SparkConf, gpus: Seq[String]) extends Supplier[String] with M
   private def launch(): PythonProcess = {
     folder = Worker.privateFolder(Utils.getLocalDir(conf))
     val offHeap = if (conf.getBoolean("spark.memory.offHeap.enabled", false)) conf.getSizeAsBytes("spark.memory.offHeap.size", "0") else 0L
-    val executor = Executor(cores, Runtime.getRuntime.maxMemory + offHeap, overhead, gpus)
+    val executor = Executor(cores, Runtime.getRuntime.maxMemory + offHeap, conf.get(PYSPARK_EXECUTOR_MEMORY).getOrElse(0L) << 20, container, gpus)
     new PythonProcess(Worker.python(conf), "stoker.native.worker", WorkerLaunch(_, folder.getPath, executor, UserFunctions.code(conf)))
   }
 
-  private def master = conf.get("spark.master", "")
+  /** An executor learns its profile, and on a standalone cluster its cores, only from its command line. */
+  private def argument(name: String): Option[String] =
+    s"--$name ([0-9]+)".r.findFirstMatchIn(sys.props.getOrElse("sun.java.command", "")).map(_.group(1))
 
-  /** A standalone executor learns its cores only from its command line. */
   private def cores: Int =
-    if (Utils.isLocalMaster(conf)) SparkContext.numDriverCores(master, conf)
-    else {
-      val granted = "--cores ([0-9]+)".r.findFirstMatchIn(sys.props.getOrElse("sun.java.command", "")).map(_.group(1).toInt)
-      granted.getOrElse(conf.getInt("spark.executor.cores", Runtime.getRuntime.availableProcessors))
-    }
+    if (Utils.isLocalMaster(conf)) SparkContext.numDriverCores(conf.get("spark.master"), conf)
+    else argument("cores").fold(conf.getInt("spark.executor.cores", Runtime.getRuntime.availableProcessors))(_.toInt)
 
-  private def overhead: Option[Long] = Some(master).filter(m => m == "yarn" || m.startsWith("k8s")).map { _ =>
-    val byFactor = conf.getSizeAsMb("spark.executor.memory", "1g") * conf.getDouble("spark.executor.memoryOverheadFactor", 0.1)
-    conf.getSizeAsMb("spark.executor.memoryOverhead", s"${byFactor.toLong.max(384L)}m") << 20
+  private lazy val container: Option[Container] = Some(conf).filter(Containers.areUsed).map { _ =>
+    Json.parse[Container](askDriver(argument("resourceProfileId").getOrElse("0"))).copy(jvm = ProcessHandle.current.pid)
   }
 
   /** A `WorkerAddress` in JSON. Throws an IOException with the reason if there is no worker. */
   override def get(): String = synchronized {
-    if (process.exists(_.hasDied) && deaths.size < Worker.MaxDeaths) {
+    if (process.exists(_.exists(_.hasDied)) && deaths.size < Worker.MaxDeaths) {
       deaths = System.nanoTime :: deaths.filter(System.nanoTime - _ < Worker.MemoryNanos)
       stop()
-      if (deaths.size < Worker.MaxDeaths) process = start()
+      process = None
     }
     if (deaths.size >= Worker.MaxDeaths) throw new IOException(s"a worker died ${Worker.MaxDeaths} times in ten minutes")
-    val running = process.fold(reason => throw new IOException(reason), identity)
+    process = process.orElse(Some(start()))
+    val running = process.get.fold(reason => throw new IOException(reason), identity)
     Json.write(WorkerAddress(Endpoint(running.port, running.secret), folder.getPath, running.pid))
   }
 
   def stop(): Unit = synchronized {
-    process.foreach(_.stop())
+    process.foreach(_.foreach(_.stop()))
     Try(Utils.deleteRecursively(folder))
   }
 }

@@ -3,14 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from stoker.native.messages import Endpoint, UserCodeLists
+from stoker.native.messages import Container, Endpoint, UserCodeLists
 from stoker.planner.messages.plans import FileSize, PlanNode, SessionFacts
 
 
 @dataclass(frozen=True)
 class PlannerLaunch:
+    """`container` is the driver's, in cluster deploy mode."""
+
     secret: str
     user_code: UserCodeLists
+    container: Container | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,45 @@ class Greeting:
     operators: list[str]
     settings: list[str]
     prefixes: list[str]
+
+
+@dataclass(frozen=True)
+class YarnCluster:
+    """In MiB. A container is at `least` so large, and a multiple of `step`. `largest` are the cluster's and queues'.
+
+    Of the `nodes` that may run executors, so much is `free`, and the job's `queue` may take so much. `master` is what
+    the application master asks for. The job starts with so many `executors`.
+    """
+
+    least: int
+    step: int
+    largest: list[int]
+    nodes: list[int]
+    free: list[int]
+    queue: int
+    master: int
+    master_runs: bool
+    executors: int
+
+
+@dataclass(frozen=True)
+class ContainerRequest:
+    """An executor's container as Spark would ask for it. There is a `cluster` if YARN has told of it."""
+
+    container: Container
+    cores: int
+    sets_overhead: bool
+    sets_executors: bool
+    cluster: YarnCluster | None
+    settings: dict[str, str]
+
+
+@dataclass(frozen=True)
+class ContainerChoice:
+    """With a `refusal`, it has no room for a worker."""
+
+    container: Container
+    refusal: str | None = None
 
 
 @dataclass(frozen=True)
