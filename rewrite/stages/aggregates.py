@@ -9,9 +9,7 @@ from stoker.rewrite.stages.launcher import Launcher
 
 
 def _in_ranges(plan: p.Aggregate, pipe: Pipe, launcher: Launcher) -> Pipe | None:
-    """One task reads all the ranges, and so would repeat a join for each."""
-    rowwise = all(isinstance(node, p.Filter | p.Project | p.Scan) for node in p.walk(pipe.plan))
-    if not rowwise or not (found := launcher.ranges.grouped(pipe, plan.keys)):
+    if not (found := launcher.ranges.grouped(pipe, plan.keys)):
         return None
     launcher.notes.append(f"{printer.title(plan.child)}: aggregated {ranges.describe(found)}")
     grouped = found.then(plan.with_children([found.plan]))

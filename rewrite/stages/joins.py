@@ -180,7 +180,8 @@ class _JoinPlanner:
     def _worth_broadcasting(self, side: int) -> bool:
         size, policy = self._bytes(side), self.policy
         shuffled = max(self._bytes(1 - side), policy.small_bytes)
-        return size <= policy.broadcast_bytes and size * policy.executors <= policy.broadcast_bias * shuffled
+        copies = max(1, policy.executors - 1)  # A shuffle would move it once too.
+        return size <= policy.broadcast_bytes and size * copies <= policy.broadcast_bias * shuffled
 
     def _whole(self, side: int) -> Pipe:
         """A measured side, as every task would read it."""

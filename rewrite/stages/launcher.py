@@ -23,6 +23,8 @@ MAX_PARTITIONS = 8192
 _PARTITIONS_PER_TASK = 4
 # Whatever the threshold is, more than this does not pass through the driver. Tasks fetch it themselves.
 _MAX_BROADCAST_BYTES = 512 * MIB
+# So few tasks fetch a side themselves too, unless it came to the driver with its tasks' results.
+_FEW_TASKS, _INLINE_BYTES = 8, 4 * MIB
 _MAX_SUMMARISED = 16
 # The tasks of a larger stage report no key ranges, which would add up to too much on the driver.
 _MAX_SUMMARISING_TASKS = 512
@@ -130,12 +132,14 @@ class Launcher:
         files: dict[int, tuple[Split, ...]] = {}
         reads: dict[int, Sequence[Read]] = {}
         broadcasts: dict[int, int] = {}
+        shares = self._shares(pipe)
+        most = min(self.policy.broadcast_bytes, _MAX_BROADCAST_BYTES if len(shares) > _FEW_TASKS else _INLINE_BYTES)
         for slot, source in pipe.sources.items():
             if slot in pipe.divided:
                 continue
             if isinstance(source, Table):
                 files[slot] = tuple(self._splits(source, divided=False))
-            elif pipe.divided and source.written.bytes <= min(self.policy.broadcast_bytes, _MAX_BROADCAST_BYTES):
+            elif pipe.divided and source.written.bytes <= most:
                 broadcasts[slot] = source.written.stage
             else:
                 reads[slot] = self._reads(source, range(len(source.written.outcomes)))
@@ -146,7 +150,7 @@ class Launcher:
                 reads | own_reads,
                 broadcasts,
             )
-            for number, (own_files, own_reads) in enumerate(self._shares(pipe))
+            for number, (own_files, own_reads) in enumerate(shares)
         ]
 
     @staticmethod

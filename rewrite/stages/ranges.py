@@ -101,6 +101,9 @@ class Ranges:
     def __init__(self, cluster: Cluster, policy: Policy) -> None:
         self._cluster, self._policy = cluster, policy
 
+    def _is_large(self, table: Table) -> bool:
+        return 4 * table.scan.rows >= self._policy.range_rows
+
     def _files(self, table: Table) -> list[_File] | None:
         """None unless every row group tells the bounds of the key, and has no NULL in it."""
         assert table.key is not None
@@ -146,7 +149,7 @@ class Ranges:
 
     def for_join(self, tables: Sequence[Table], least: int = 2) -> tuple[int, ...]:
         """The bounds for all these tables together, unless one is small enough that a broadcast does as well."""
-        if any(4 * table.scan.rows < self._policy.range_rows for table in tables):
+        if not all(map(self._is_large, tables)):
             return ()
         spans = self._spans(tables)
         return self._bounds(spans, max(least, packing.task_count(sum(span.size for span in spans), self._policy)))
@@ -163,13 +166,18 @@ class Ranges:
         return None
 
     def grouped(self, pipe: Pipe, keys: Sequence[Expr]) -> Pipe | None:
-        """The pipe in ranges that share no group, if there are many groups."""
-        count = min(_USUAL_RANGES, int(estimate(pipe.plan).rows // self._policy.range_rows))
-        for found in filter(None, (keyed(pipe, key) for key in keys if count >= 2 and not pipe.bounds)):
+        """The pipe in ranges that share no group, if there are many groups.
+
+        Its joins are built again for each range, so then there are no more ranges than it has tasks anyway.
+        """
+        rowwise = all(isinstance(node, p.Filter | p.Project | p.Scan) for node in p.walk(pipe.plan))
+        count = min(_USUAL_RANGES, int(estimate(pipe.plan).rows // self._policy.range_rows)) if rowwise else 0
+        if pipe.bounds or (count < 2 and not pipe.divided):
+            return None
+        for found in filter(None, (keyed(pipe, key) for key in keys)):
             (table,) = keyed_tables(found).values()
-            if (spans := self._spans([table])) and (
-                spans[-1].high - spans[0].low
-            ) * _MOST_ROWS_PER_KEY >= table.scan.rows:
+            spans = self._spans([table]) if self._is_large(table) else []
+            if spans and (spans[-1].high - spans[0].low) * _MOST_ROWS_PER_KEY >= table.scan.rows:
                 tasks = packing.task_count(sum(span.size for span in spans), self._policy) if pipe.divided else 1
                 if bounds := self._bounds(spans, max(count, tasks)):
                     return replace(found, bounds=bounds)

@@ -76,6 +76,13 @@ def test_further_joins_and_aggregates_by_the_key_stay_in_the_stage(tables):
     assert len(cluster.stages) == 1
 
 
+def test_aggregate_above_a_broadcast_join_needs_no_shuffle(tables):
+    items, few = scan("items"), p.Range(0, 50, 1)
+    cluster = run(totals(p.Join(items, few, "inner", items.columns[1:], few.columns)), tables)
+    assert len(cluster.stages) == 2 == len(cluster.stages[1].tasks)
+    assert "aggregated in 2 ranges" in cluster.notes[-1]
+
+
 def test_padded_keys_meet_in_one_group(tables):
     assert len(run(totals(join(scan("orders"), scan("items"), "left"), 2), tables).stages) == 2
 
