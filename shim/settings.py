@@ -161,7 +161,7 @@ ARCHIVE = _declare(
     "archive",
     str,
     "",
-    "An archive from `stoker pack`, [shipped to the nodes](deploying.md) so that they need no Python of Stoker's.",
+    "An archive from `stoker pack`, [shipped to the nodes](deploying.md) so that they need nothing installed.",
     per_query=False,
 )
 PYTHON = _declare(
@@ -199,8 +199,10 @@ WORKER_CORES = _declare(
     per_query=False,
 )
 WORKER_CPU_OVERCOMMIT = _declare("worker.cpuOvercommit", _ratio, "1", "Worker threads per core.", per_query=False)
-_declare("udf.modules", str, "", "Python modules with [native UDFs](udfs.md), between commas.", per_query=False)
-_declare(
+UDF_MODULES = _declare(
+    "udf.modules", str, "", "Python modules with [native UDFs](udfs.md), between commas.", per_query=False
+)
+UDF_EXTENSIONS = _declare(
     "udf.extensions",
     str,
     "",

@@ -7,13 +7,15 @@ from stoker.launch.errors import UnavailableError, warn_plain_spark
 from stoker.launch.installation import find_spark
 from stoker.launch.jar import bridge_jar
 from stoker.launch.properties import format_properties, read_defaults, stoker_properties
-from stoker.settings import Settings
+from stoker.settings import ARCHIVE, Settings
 
 
 def run(arguments: list[str]) -> int:
-    argparse.ArgumentParser(prog="stoker conf", description=__doc__).parse_args(arguments)
+    parser = argparse.ArgumentParser(prog="stoker conf", description=__doc__)
+    parser.add_argument("--archive", metavar="FILE", help=f"from `stoker pack`, as in {ARCHIVE.key}")
+    archive = parser.parse_args(arguments).archive
     spark = find_spark()
-    defaults = read_defaults(spark)
+    defaults = read_defaults(spark) | ({ARCHIVE.key: archive} if archive else {})
     Settings(defaults)
     try:
         sys.stdout.write(format_properties(stoker_properties(defaults, bridge_jar(spark))))

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from stoker import __version__, settings
+from stoker.launch.archive import DEPLOY_MODE, checked_location
 from stoker.launch.errors import StokerError
 from stoker.launch.installation import NEWEST_SPARK, OLDEST_JAVA, OLDEST_SPARK, check_supported, find_java, find_spark
 from stoker.launch.jar import bridge_jar
@@ -57,6 +58,9 @@ def _installation(submission: Submission) -> Iterator[Finding]:
         subject, remedy = "Settings", "correct the property; docs/settings.md lists them."
         settings.Settings(submission.properties(spark))
         yield Finding(subject, "valid")
+        if archive := submission.properties(spark).get(settings.ARCHIVE.key, "").strip():
+            subject, remedy = "Archive", f"make one with this Stoker's `stoker pack`, and name it in {settings.ARCHIVE.key}."
+            yield Finding(subject, checked_location(archive))
         subject, remedy = (
             "Bridge",
             "make XDG_CACHE_HOME writable, and use a Spark whose jars include the Scala compiler.",
@@ -150,7 +154,7 @@ def _findings(submission: Submission) -> Iterator[Finding]:
         if finding.remedy:
             return
     os.environ.pop("PYSPARK_SUBMIT_ARGS", None)
-    yield from _application(submission.properties(find_spark()))
+    yield from _application(submission.properties(find_spark()) | {DEPLOY_MODE: "client"})
 
 
 def run(arguments: list[str]) -> int:

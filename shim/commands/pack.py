@@ -17,6 +17,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="stoker pack", description=__doc__)
     add = parser.add_argument
     add("packages", nargs="*", metavar="PACKAGE", help="more for your native UDFs, each as pip takes it")
+    add("--requirement", "-r", action="append", default=[], metavar="FILE", help="a file that lists such packages")
     add("--output", "-o", type=Path, default=Path("stoker.tar.gz"), metavar="FILE", help="default: %(default)s")
     add("--channel", default="conda-forge", help="where Python comes from: a mirror's URL, or %(default)s")
     own = "aarch64" if platform.machine() in ("aarch64", "arm64") else "x86_64"
@@ -34,7 +35,8 @@ def _pack(options: argparse.Namespace, archive: Path) -> None:
         prefix = Path(scratch, "environment")
         environment.install_python(prefix, build.python, options.processor, options.channel)
         folder = prefix / contents.site_packages(build)
-        environment.install_packages(folder, options.packages, options.processor, Path(scratch))
+        wanted = [*(f"--requirement={file}" for file in options.requirement), "--", *options.packages]
+        environment.install_packages(folder, wanted, options.processor, Path(scratch))
         contents.contents(prefix, build).pack(str(archive), "tar.gz")
 
 

@@ -38,16 +38,26 @@ def run(arguments: list[str]) -> NoReturn:
 
 def _needed(user: Mapping[str, str], jar: Path, job: str) -> dict[str, str]:
     needed = stoker_properties(user, jar)
-    if manager(user) == "k8s" and in_cluster_mode(user) and not user.get(_UPLOAD_PATH):
-        lacking = f"a driver's pod gets no file from this machine unless {_UPLOAD_PATH} is set."
-        if needed.get(ARCHIVE.key, "").startswith("file:"):
-            raise StokerError(lacking)
-        if not has_plugin(user):
-            raise UnavailableError(lacking)
-        del needed[JARS]  # The image has the bridge.
+    if obstacle := _keeps_files_from_driver(user, job):
+        if ARCHIVE.key in needed and local_path(needed[ARCHIVE.key]):
+            raise StokerError(obstacle)
+        if local_path(items(needed, JARS)[-1]):
+            if not has_plugin(user):
+                raise UnavailableError(obstacle)
+            # The user has set Stoker up on the cluster, as in an image.
+            return {key: value for key, value in needed.items() if key != JARS and ARCHIVE.key in needed}
     elif ARCHIVE.key in needed and _imports_stoker(job):
         needed[PYTHON_FILES] = ",".join([*items(user, PYTHON_FILES), python_file().as_uri()])
     return needed
+
+
+def _keeps_files_from_driver(user: Mapping[str, str], job: str) -> str | None:
+    """A standalone master copies nothing, so a job that is on this machine's disk implies a shared one."""
+    if in_cluster_mode(user) and manager(user) == "k8s" and not user.get(_UPLOAD_PATH):
+        return f"a driver's pod gets no file from this machine unless {_UPLOAD_PATH} is set."
+    if in_cluster_mode(user) and manager(user) == "spark" and not local_path(job):
+        return "a standalone driver gets no file from this machine. Put Stoker's archive and jar beside the job's."
+    return None
 
 
 def _imports_stoker(job: str) -> bool:

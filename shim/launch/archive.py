@@ -2,17 +2,22 @@
 
 import json
 import re
+import subprocess
 import sys
 import tarfile
+import tempfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from filelock import FileLock
+
+from stoker.launch.cache import cache_folder
 from stoker.launch.errors import StokerError
 from stoker.launch.names import ARCHIVES, BUILD_VARIABLE, YARN_ARCHIVES, items
 from stoker.launch.package import Build
-from stoker.settings import ARCHIVE, PYTHON, WORKER_PYTHON
+from stoker.settings import ARCHIVE, PYTHON, UDF_EXTENSIONS, UDF_MODULES, WORKER_PYTHON
 
 # The archive's first member, so that it is read without unpacking the rest.
 MANIFEST = "BUILD.json"
@@ -55,12 +60,13 @@ def archive_properties(user: Mapping[str, str]) -> dict[str, str]:
         listed += [f"{location}#{_FOLDER}"] * (key == carrier)
         if key == carrier or listed != items(user, key):
             needed[key] = ",".join(listed)
-    if in_cluster_mode(user):
-        needed[PYTHON.key] = _PACKED_PYTHON
-    elif user.get(PYTHON.key) == _PACKED_PYTHON:
-        needed[PYTHON.key] = sys.executable
+    has_functions = bool(items(user, UDF_MODULES.key) or items(user, UDF_EXTENSIONS.key))
+    if has_functions and manager(user) == "yarn":
+        needed["spark.yarn.isPython"] = "true"  # Spark ships its PySpark, for the queries that stay on Spark.
+    planner = _PACKED_PYTHON if in_cluster_mode(user) else has_functions and _unpacked_python(location)
     return needed | {
         ARCHIVE.key: location,
+        PYTHON.key: planner or sys.executable,
         WORKER_PYTHON.key: _PACKED_PYTHON,
         f"spark.executorEnv.{BUILD_VARIABLE}": str(Build.running()),
     }
@@ -78,6 +84,25 @@ def checked_location(named: str) -> str:
     if packed != running:
         raise StokerError(f"{path} holds {packed}, and this is {running}. Run `stoker pack` again.")
     return path.as_uri()
+
+
+def _unpacked_python(location: str) -> str | None:
+    """A planner on this machine imports the user's functions too. None if the archive can't run here."""
+    if not (path := local_path(location)):
+        return None
+    status = path.stat()
+    folder = cache_folder() / f"unpacked-{status.st_ino}-{status.st_size}-{status.st_mtime_ns}"
+    try:
+        with FileLock(folder.with_suffix(".lock")):
+            if not folder.exists():
+                with tempfile.TemporaryDirectory(prefix="building-", dir=folder.parent) as scratch:
+                    Path(scratch, "new").mkdir()
+                    subprocess.run(["tar", "-xzf", path], cwd=Path(scratch, "new"), capture_output=True, check=True)
+                    Path(scratch, "new").rename(folder)
+    except (OSError, subprocess.CalledProcessError):
+        raise StokerError(f"{path} can't be unpacked in {folder.parent}: it is damaged, or the disk is full.") from None
+    python = str(folder / "bin" / "python")
+    return None if subprocess.run([python, "-c", ""], capture_output=True, check=False).returncode else python
 
 
 def _build_of(path: Path) -> Build:

@@ -47,11 +47,11 @@ def install_python(prefix: Path, version: str, processor: str, channel: str) -> 
 
 
 def install_packages(folder: Path, requirements: Sequence[str], processor: str, scratch: Path) -> None:
-    """Takes the wheels that run on the oldest nodes, whatever this machine is."""
+    """`requirements` are for pip, which takes the wheels that run on the oldest nodes, whatever this machine is."""
     systems = [*(f"manylinux_2_{minor}" for minor in range(GLIBC[1], 4, -1)), "manylinux2014", "linux"]
-    command = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--no-warn-conflicts"]
+    command = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--no-user", "--no-warn-conflicts"]
     command += ["--only-binary=:all:", *(f"--platform={system}_{processor}" for system in systems)]
-    command += ["--target", str(folder), "--", str(_wheel(scratch)), *requirements]
+    command += ["--target", str(folder), str(_wheel(scratch)), *requirements]
     pip = subprocess.run(
         command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", check=False
     )

@@ -32,7 +32,7 @@ sys.exit(int(os.environ.get("FAKE_STATUS", 0)))
 def clean_environment(monkeypatch):
     """Hides the developer's own Spark, and whatever a session in this process has exported."""
     for name in list(os.environ):
-        if name.startswith(("SPARK_", "PYSPARK_")) or name == "MASTER":
+        if name.startswith(("SPARK_", "PYSPARK_")) or name in ("DEPLOY_MODE", "MASTER"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
     errors.warn_plain_spark.cache_clear()

@@ -7,7 +7,9 @@ import stoker
 from tests.entry.processes import ROOT, STOKER, run
 
 
-@pytest.mark.parametrize("module", ["stoker", "stoker.cli", "stoker.native.worker.server", "stoker.tpch.command"])
+@pytest.mark.parametrize(
+    "module", ["stoker", "stoker.cli", "stoker.native.worker.server", "stoker.planner.service", "stoker.tpch.command"]
+)
 def test_import_loads_no_spark(module):
     code = f"import sys, {module}; print(sorted({{'pyspark', 'py4j'}} & set(sys.modules)))"
     assert run(sys.executable, "-c", code).stdout.strip() == "[]"
