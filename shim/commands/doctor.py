@@ -59,7 +59,10 @@ def _installation(submission: Submission) -> Iterator[Finding]:
         settings.Settings(submission.properties(spark))
         yield Finding(subject, "valid")
         if archive := submission.properties(spark).get(settings.ARCHIVE.key, "").strip():
-            subject, remedy = "Archive", f"make one with this Stoker's `stoker pack`, and name it in {settings.ARCHIVE.key}."
+            subject, remedy = (
+                "Archive",
+                f"make one with this Stoker's `stoker pack`, and name it in {settings.ARCHIVE.key}.",
+            )
             yield Finding(subject, checked_location(archive))
         subject, remedy = (
             "Bridge",

@@ -5,14 +5,14 @@ import os
 import re
 import shutil
 import tarfile
-import zipfile
 import tempfile
+import zipfile
 from pathlib import Path
 
 import pytest
 
-from stoker.launch.installation import find_spark
 from stoker.launch.cache import cache_folder
+from stoker.launch.installation import find_spark
 from stoker.launch.names import BUILD_VARIABLE
 from stoker.launch.package import Build
 from tests import packed, sessions, spark_versions
