@@ -10,7 +10,8 @@ from typing import Any
 import msgspec
 
 from stoker import __version__, settings
-from stoker.launch.archive import DEPLOY_MODE, checked_location
+from stoker.launch.archive import checked_location
+from stoker.launch.driver import DEPLOY_MODE
 from stoker.launch.errors import StokerError
 from stoker.launch.installation import NEWEST_SPARK, OLDEST_JAVA, OLDEST_SPARK, check_supported, find_java, find_spark
 from stoker.launch.jar import bridge_jar
@@ -61,7 +62,7 @@ def _installation(submission: Submission) -> Iterator[Finding]:
         if archive := submission.properties(spark).get(settings.ARCHIVE.key, "").strip():
             subject, remedy = (
                 "Archive",
-                f"make one with this Stoker's `stoker pack`, and name it in {settings.ARCHIVE.key}.",
+                f"make one with `stoker pack`, and name it in {settings.ARCHIVE.key}.",
             )
             yield Finding(subject, checked_location(archive))
         subject, remedy = (

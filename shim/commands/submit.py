@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NoReturn
 
-from stoker.launch.archive import in_cluster_mode, local_path, manager
+from stoker.launch.driver import local_path, obstacle_to_files
 from stoker.launch.errors import StokerError, UnavailableError, warn_plain_spark
 from stoker.launch.installation import Spark, find_spark
 from stoker.launch.jar import bridge_jar
@@ -17,8 +17,6 @@ from stoker.launch.properties import has_plugin, stoker_properties
 from stoker.launch.submission import Submission
 from stoker.settings import ARCHIVE, Settings
 
-_UPLOAD_PATH = "spark.kubernetes.file.upload.path"
-
 
 def run(arguments: list[str]) -> NoReturn:
     spark = find_spark()
@@ -26,10 +24,16 @@ def run(arguments: list[str]) -> NoReturn:
     user = submission.properties(spark)
     Settings(user)
     if submission.application:  # --help, --version, --kill and --status have none
+        job, needed = submission.application[0], {}
         try:
-            arguments = submission.arguments(_needed(user, bridge_jar(spark), submission.application[0]))
+            # First, since such a job needs the package even on plain Spark.
+            if user.get(ARCHIVE.key) and not obstacle_to_files(user, job) and _imports_stoker(job):
+                needed[PYTHON_FILES] = ",".join([*items(user, PYTHON_FILES), python_file().as_uri()])
+            needed |= _needed(user, bridge_jar(spark), job)
         except UnavailableError as error:
             warn_plain_spark(str(error))
+        if needed:
+            arguments = submission.arguments(needed)
     try:
         os.execve(spark.submit, [str(spark.submit), *arguments], _environment(spark, user))
     except OSError as error:
@@ -38,7 +42,7 @@ def run(arguments: list[str]) -> NoReturn:
 
 def _needed(user: Mapping[str, str], jar: Path, job: str) -> dict[str, str]:
     needed = stoker_properties(user, jar)
-    if obstacle := _keeps_files_from_driver(user, job):
+    if obstacle := obstacle_to_files(user, job):
         if ARCHIVE.key in needed and local_path(needed[ARCHIVE.key]):
             raise StokerError(obstacle)
         if local_path(items(needed, JARS)[-1]):
@@ -46,18 +50,7 @@ def _needed(user: Mapping[str, str], jar: Path, job: str) -> dict[str, str]:
                 raise UnavailableError(obstacle)
             # The user has set Stoker up on the cluster, as in an image.
             return {key: value for key, value in needed.items() if key != JARS and ARCHIVE.key in needed}
-    elif ARCHIVE.key in needed and _imports_stoker(job):
-        needed[PYTHON_FILES] = ",".join([*items(user, PYTHON_FILES), python_file().as_uri()])
     return needed
-
-
-def _keeps_files_from_driver(user: Mapping[str, str], job: str) -> str | None:
-    """A standalone master copies nothing, so a job that is on this machine's disk implies a shared one."""
-    if in_cluster_mode(user) and manager(user) == "k8s" and not user.get(_UPLOAD_PATH):
-        return f"a driver's pod gets no file from this machine unless {_UPLOAD_PATH} is set."
-    if in_cluster_mode(user) and manager(user) == "spark" and not local_path(job):
-        return "a standalone driver gets no file from this machine. Put Stoker's archive and jar beside the job's."
-    return None
 
 
 def _imports_stoker(job: str) -> bool:

@@ -1,7 +1,6 @@
 """The properties that ship an archive of `stoker pack`, and run Stoker's processes from it."""
 
 import json
-import re
 import subprocess
 import sys
 import tarfile
@@ -9,11 +8,11 @@ import tempfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock
 
 from stoker.launch.cache import cache_folder
+from stoker.launch.driver import in_cluster_mode, local_path, manager
 from stoker.launch.errors import StokerError
 from stoker.launch.names import ARCHIVES, BUILD_VARIABLE, YARN_ARCHIVES, items
 from stoker.launch.package import Build
@@ -22,36 +21,16 @@ from stoker.settings import ARCHIVE, PYTHON, UDF_EXTENSIONS, UDF_MODULES, WORKER
 # The archive's first member, so that it is read without unpacking the rest.
 MANIFEST = "BUILD.json"
 SUFFIXES = (".tar.gz", ".tgz")
-DEPLOY_MODE = "spark.submit.deployMode"
 
 _FOLDER = "stoker-env"
 _PACKED_PYTHON = f"./{_FOLDER}/bin/python"
-_DRIVER_VARIABLES = {"yarn": "spark.yarn.appMasterEnv", "k8s": "spark.kubernetes.driverEnv"}
-
-
-def manager(properties: Mapping[str, str]) -> str:
-    """`yarn`, `k8s`, `spark`, or else the whole master."""
-    return properties.get("spark.master", "").partition(":")[0]
-
-
-def in_cluster_mode(properties: Mapping[str, str]) -> bool:
-    return properties.get(DEPLOY_MODE) == "cluster"
-
-
-def local_path(location: str) -> Path | None:
-    """None for a URI that names no file of this machine."""
-    if location.startswith("file:"):
-        return Path(unquote(urlsplit(location).path))
-    return None if re.match("[a-zA-Z][a-zA-Z0-9+.-]*:/", location) else Path(location).absolute()
 
 
 def archive_properties(user: Mapping[str, str]) -> dict[str, str]:
     """What to set on top of the user's properties. Raises `StokerError` if their archive is not this Stoker's."""
-    needed = {}
-    if in_cluster_mode(user) and (variables := _DRIVER_VARIABLES.get(manager(user))):
-        needed[f"{variables}.{BUILD_VARIABLE}"] = str(Build.running())
     if not (named := user.get(ARCHIVE.key, "").strip()):
-        return needed
+        return {}
+    needed = {}
     location = checked_location(named)
     # YARN's own cache unpacks an archive once for each node, and not in each executor.
     carrier = YARN_ARCHIVES if manager(user) == "yarn" else ARCHIVES

@@ -27,11 +27,12 @@ def configure(builder: SparkSession.Builder) -> SparkSession.Builder:
     def keeping_stoker() -> SparkSession:
         own = {key: str(value) for key, value in builder._options.items() if value is not None}
         Settings(own)
-        SparkContext._ensure_initialized()
-        submitted = dict(SparkConf().getAll())
-        for key in own.keys() & {PLUGINS, JARS, ARCHIVES, YARN_ARCHIVES}:
-            ours = [item for item in items(submitted, key) if "stoker" in item.rpartition("/")[2]]
-            builder._options[key] = ",".join(dict.fromkeys([*items(own, key), *ours]))
+        if "PYSPARK_GATEWAY_PORT" in os.environ:  # A Spark Connect client has no JVM.
+            SparkContext._ensure_initialized()
+            submitted = dict(SparkConf().getAll())
+            for key in own.keys() & {PLUGINS, JARS, ARCHIVES, YARN_ARCHIVES}:
+                ours = [item for item in items(submitted, key) if "stoker" in item]
+                builder._options[key] = ",".join(dict.fromkeys([*items(own, key), *ours]))
         return get_or_create()
 
     builder.getOrCreate = keeping_stoker  # type: ignore[method-assign]

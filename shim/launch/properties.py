@@ -8,7 +8,8 @@ from urllib.parse import quote
 
 import javaproperties
 
-from stoker.launch.archive import archive_properties, local_path
+from stoker.launch.archive import archive_properties
+from stoker.launch.driver import driver_properties, local_path
 from stoker.launch.errors import StokerError
 from stoker.launch.installation import Spark
 from stoker.launch.jar import JAR_PREFIX
@@ -29,6 +30,7 @@ def stoker_properties(user: Mapping[str, str], jar: Path) -> dict[str, str]:
         PLUGINS: ",".join(plugins if PLUGIN in plugins else [*plugins, PLUGIN]),
         JARS: ",".join([*jars, _copy_of(jar, user) or _location(jar)]),
         PYTHON.key: user.get(PYTHON.key) or sys.executable,
+        **driver_properties(user),
         **archive_properties(user),
     }
 

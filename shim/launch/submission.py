@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from stoker.launch.archive import DEPLOY_MODE
+from stoker.launch.driver import DEPLOY_MODE, JAVA_OPTIONS
 from stoker.launch.errors import StokerError
 from stoker.launch.installation import Spark
 from stoker.launch.names import ARCHIVES, JARS, PYTHON_FILES
@@ -16,6 +16,7 @@ _SWITCHES = {"--help", "-h", "--load-spark-defaults", "--supervise", "--usage-er
 _PROPERTY_OPTIONS = {
     "--archives": ARCHIVES,
     "--deploy-mode": DEPLOY_MODE,
+    "--driver-java-options": JAVA_OPTIONS,
     "--jars": JARS,
     "--master": "spark.master",
     "--py-files": PYTHON_FILES,

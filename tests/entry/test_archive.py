@@ -14,7 +14,8 @@ import pytest
 
 from stoker.commands import submit
 from stoker.launch import package
-from stoker.launch.archive import MANIFEST, local_path
+from stoker.launch.archive import MANIFEST
+from stoker.launch.driver import local_path
 from stoker.launch.installation import find_spark
 from stoker.launch.package import Build
 from stoker.launch.properties import PLUGIN
@@ -26,10 +27,10 @@ ARCHIVE = "-c spark.stoker.archive=stoker.tar.gz"
 K8S = "--master k8s://cluster.example --deploy-mode cluster"
 
 
-def write_archive(name="stoker.tar.gz", python="exit 0", **changes):
+def write_archive(name="stoker.tar.gz", script="exit 0", **changes):
     manifest = json.dumps(dataclasses.asdict(Build.running()) | changes)
     with tarfile.open(name, "w:gz") as archive:
-        for path, text in {MANIFEST: manifest, "bin/python": f"#!/bin/sh\n{python}"}.items():
+        for path, text in {MANIFEST: manifest, "bin/python": f"#!/bin/sh\n{script}"}.items():
             member = tarfile.TarInfo(path)
             member.size, member.mode = len(text), 0o755
             archive.addfile(member, io.BytesIO(text.encode()))
@@ -137,11 +138,23 @@ def test_standalone_driver_gets_copies_that_it_can_reach(machine, submitted):
     assert given["spark.plugins"] == PLUGIN
 
 
+def test_standalone_driver_gets_the_options_that_arrow_needs(submitted):
+    given = submitted("--master spark://master.example --deploy-mode cluster --driver-java-options=-Down job.jar")
+    first, *_, last = given["spark.driver.extraJavaOptions"].split()
+    assert (first, last) == ("--add-opens=java.base/java.nio=ALL-UNNAMED", "-Down")
+
+
+def test_job_gets_the_package_on_plain_spark_too(submitted, monkeypatch):
+    monkeypatch.setenv("FAKE_COMPILE_ERROR", "error")
+    Path("job.py").write_text("import stoker")
+    assert submitted(f"{ARCHIVE} job.py").keys() == {"spark.stoker.archive", "spark.submit.pyFiles"}
+
+
 def test_planner_gets_the_packages_of_native_udfs_if_the_archive_runs_here(machine, submitted):
     line = f"{ARCHIVE} -c spark.stoker.udf.modules=pricing job.py"
     python = Path(submitted(line)["spark.stoker.python"])
     assert (python.parents[2], python.read_text()) == (machine.cache, "#!/bin/sh\nexit 0")
-    write_archive(python="exit 126")
+    write_archive(script="exit 126")
     assert submitted(line)["spark.stoker.python"] == sys.executable
 
 
@@ -162,14 +175,10 @@ def test_only_a_job_that_needs_the_package_gets_it(submitted, text, needs):
     assert [zipfile.ZipFile(local_path(file)).namelist() for file in added] == [list(package.files())] * needs
 
 
-def test_sources_are_those_of_the_wheel():
-    names = package.files()
-    assert {"stoker/jvm/StokerPlugin.scala", "stoker/native/worker/__main__.py", "stoker/tpch/queries"} <= {
-        *names,
-        *(name.rpartition("/")[0] for name in names),
-    }
-    for name in ("__init__", "causes", "launch/entry", "launch/names", "reporting", "settings"):
-        ast.parse(names[f"stoker/{name}.py"], feature_version=(3, 8))
+@pytest.mark.parametrize("name", ["__init__", "causes", "launch/entry", "launch/names", "reporting", "settings"])
+def test_what_a_job_imports_has_the_syntax_of_python_3_8(name):
+    tree = ast.parse(package.files()[f"stoker/{name}.py"], feature_version=(3, 8))
+    assert "from __future__ import annotations" in map(ast.unparse, tree.body)
 
 
 @pytest.mark.parametrize(

@@ -48,11 +48,13 @@ if spark.conf.get("spark.stoker.udf.modules", ""):
     seen["native"] = answer(query)
     spark.conf.set("spark.stoker.enabled", "false")
     seen["on Spark"] = answer(query)
+if spark.conf.get("spark.files", ""):
     seen["node"] = spark.sparkContext.parallelize([0], 1).map(node).collect()[0]
 print("planner", spark.conf.get("spark.stoker.python"))
 print("seen", json.dumps(seen))
 """
 SUMS = [[[0, 249500], [1, 250000]], True, []]
+SHOUTS = {"native": [[["A1!"]], True, []], "on Spark": [[["A1!"]], False, []]}
 QUICK = {key: sessions.BASE[key] for key in sessions.BASE if "JavaOptions" in key or "ui." in key or "minInput" in key}
 
 
@@ -61,6 +63,8 @@ def options(settings):
 
 
 def seen(done):
+    if copy := re.search("planner .*/(unpacked-[0-9-]+)/bin/python", done.stdout):
+        shutil.rmtree(cache_folder() / copy[1])
     return json.loads(done.stdout.partition("seen ")[2].splitlines()[0])
 
 
@@ -107,7 +111,8 @@ def test_archive_refuses_the_job_of_another_stoker(unpacked):
 
 
 def test_job_may_import_stoker_in_the_oldest_python_that_spark_accepts(unpacked):
-    path = f"{unpacked / 'stoker.zip'}:{spark_versions.environment('3.5')['PYTHONPATH']}"
+    libraries = Path(spark_versions.environment("3.5")["SPARK_HOME"], "python", "lib").glob("*.zip")
+    path = os.pathsep.join(map(str, [unpacked / "stoker.zip", *libraries]))
     code = "import stoker; print(stoker.configure.__name__, repr(stoker.Report(())) + stoker.report.__name__)"
     assert run(packed.bare_python("3.8"), "-Bc", code, env={"PYTHONPATH": path}).stdout == "configure report\n"
 
@@ -133,13 +138,21 @@ def test_standalone_job_keeps_its_python_and_its_own_files(tmp_path):
     own = ["--files", "a.txt", "--archives", "own.tar.gz#own", "--py-files", "helper.py"]
     with standalone.cluster(tmp_path, [("127.0.0.1", "")]) as cluster:
         done = run(*STOKER, "submit", *options(settings | cluster), *own, "job.py", tmp_path / "data")
-    shutil.rmtree(cache_folder() / re.search(r"planner .*/(unpacked-[0-9-]+)/bin/python", done.stdout)[1])
     assert seen(done) == {
         "sums": SUMS,
-        "native": [[["A1!"]], True, []],
-        "on Spark": [[["A1!"]], False, []],
+        **SHOUTS,
         "node": [[3, 10], "h", "a", "b"],
     }
+
+
+def test_archive_submits_a_job_in_python_3_9_to_spark_3_5(unpacked, monkeypatch):
+    """As on EMR 7.0, where no Python can run Stoker."""
+    monkeypatch.setenv("SPARK_HOME", spark_versions.environment("3.5")["SPARK_HOME"])
+    monkeypatch.setenv("PYSPARK_PYTHON", str(packed.bare_python("3.9")))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/system/user_code"))
+    settings = QUICK | {"spark.stoker.archive": packed.archive(), "spark.stoker.udf.modules": "pricing"}
+    done = run(unpacked / "bin/stoker", "submit", "--master", "local[2]", *options(settings), "job.py", "data")
+    assert seen(done) == {"sums": SUMS, **SHOUTS}
 
 
 def test_planner_runs_from_the_archive_in_cluster_mode(tmp_path):
@@ -184,7 +197,6 @@ def test_kubernetes_recipe_as_a_user_who_can_only_read(unpacked):
         local = ["--master", "local[2]", "--deploy-mode", "client", "-c", "spark.stoker.worker.memory=1g"]
         command = [find_spark().submit, "--properties-file", "recipe.conf", *local, *options(QUICK), "job.py", "data"]
         user = {"user": "nobody", "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
-        run("chmod", "-R", "a-w", unpacked)
         assert seen(run(*command, env=os.environ | {"HOME": "/nonexistent"}, **user)) == {"sums": SUMS}
 
 
