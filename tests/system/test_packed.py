@@ -48,7 +48,7 @@ if spark.conf.get("spark.stoker.udf.modules", ""):
     seen["native"] = answer(query)
     spark.conf.set("spark.stoker.enabled", "false")
     seen["on Spark"] = answer(query)
-if spark.conf.get("spark.files", ""):
+if "a.txt" in spark.conf.get("spark.files", ""):
     seen["node"] = spark.sparkContext.parallelize([0], 1).map(node).collect()[0]
 print("planner", spark.conf.get("spark.stoker.python"))
 print("seen", json.dumps(seen))
