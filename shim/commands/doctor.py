@@ -60,10 +60,7 @@ def _installation(submission: Submission) -> Iterator[Finding]:
         settings.Settings(submission.properties(spark))
         yield Finding(subject, "valid")
         if archive := submission.properties(spark).get(settings.ARCHIVE.key, "").strip():
-            subject, remedy = (
-                "Archive",
-                f"make one with `stoker pack`, and name it in {settings.ARCHIVE.key}.",
-            )
+            subject, remedy = "Archive", f"name one from `stoker pack` in {settings.ARCHIVE.key}."
             yield Finding(subject, checked_location(archive))
         subject, remedy = (
             "Bridge",
@@ -90,7 +87,10 @@ def _memory(where: str, facts: dict[str, Any], options: WorkerOptions) -> Findin
 
 def executor_findings(answer: dict[str, str], options: WorkerOptions) -> Iterator[Finding]:
     where = f" on executor {answer['executor']}"
-    install = f"install spark-stoker {__version__} on every node, and name its Python in {settings.WORKER_PYTHON.key}."
+    install = (
+        f"run `stoker pack` and set {settings.ARCHIVE.key}, or install spark-stoker {__version__} on every node and "
+        f"name its Python in {settings.WORKER_PYTHON.key}."
+    )
     if "failure" in answer:
         yield Finding("Python" + where, answer["failure"], install)
         return

@@ -59,7 +59,7 @@ def _spark(rig: Rig) -> Engine:
 
 def _stoker(rig: Rig) -> Engine:
     builder = _builder(rig, 0.25, {"spark.stoker.worker.memory": f"{rig.memory * 3 // 4}m"})
-    from stoker.launch.session import configure
+    from stoker import configure
 
     return _on_session(configure(builder), rig)
 
