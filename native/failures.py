@@ -5,8 +5,12 @@ class Rerun(Exception):
     """Native code met something that it cannot settle. The message is the reason, and holds no data."""
 
 
-class OddFile(Rerun):
-    """Only Spark's reader can judge this file. A task that has none fails so, and its stage runs again with one."""
+class BadFile(Rerun):
+    """One of the task's files may be the cause, so Spark's own scan may fare better."""
+
+
+class OddFile(BadFile):
+    """Only Spark's reader can judge this file. A task that has none fails so, and runs again with one."""
 
 
 class UnreadableFile(OddFile):

@@ -142,6 +142,13 @@ REDUCTION_MIN_ROWS = _declare(
     "100000",
     "A table with fewer rows is not reduced, nor aggregated before a join.",
 )
+BACKUP_MAX_BYTES = _declare(
+    "backup.maxBytes",
+    size,
+    "256m",
+    "On a cluster, the largest result that is [copied to the driver](production.md#lost-executors) for a job that "
+    "can't start again.",
+)
 VERIFY_FRACTION = _declare(
     "verify.fraction",
     _share,

@@ -20,7 +20,7 @@ from stoker.native.duckdb.spark_calls import SparkCalls
 from stoker.native.duckdb.spark_scans import SparkScans
 from stoker.native.duckdb.text_scans import TextScans, can_stream
 from stoker.native.engine import Bindings, Cancellation, Limits
-from stoker.native.failures import OddFile, OutOfMemory, Rerun
+from stoker.native.failures import BadFile, OddFile, OutOfMemory, Rerun
 from stoker.native.io.footers import LEGACY_CALENDAR
 from stoker.native.io.text.scan import Parsers
 from stoker.native.user_functions import UserCode, functions_of
@@ -37,6 +37,8 @@ _REASONS = {
     "IO": "a file could not be read or written",
     "INTERRUPT": "the task was cancelled",
 }
+# The engine would fail alike on the rows of Spark's reader.
+_NOT_OF_FILES, _BAD_TEXT = ("Out of Range", "Conversion", "INTERRUPT"), "Invalid string encoding"
 # These mean that Stoker wrote a wrong query.
 _BUGS = ("Parser", "Binder", "Catalog", "Syntax")
 
@@ -51,7 +53,8 @@ def _rerun_for(error: Exception) -> Rerun:
         return OutOfMemory("out of memory")
     if kind in _BUGS:
         return Rerun(f"bug: DuckDB refused the query ({kind} Error)")
-    return Rerun(_REASONS.get(kind, f"DuckDB could not finish ({type(error).__name__})"))
+    failure = Rerun if kind in _NOT_OF_FILES or _BAD_TEXT in detail else BadFile
+    return failure(_REASONS.get(kind, f"DuckDB could not finish ({type(error).__name__})"))
 
 
 class DuckDB:

@@ -15,7 +15,7 @@ from stoker.native.duckdb import settings, sql
 from stoker.native.duckdb.columns import select_list
 from stoker.native.duckdb.deleted_rows import ASSUMED_THINNING, DeletedRows
 from stoker.native.engine import Bindings
-from stoker.native.failures import OddFile, Rerun, UnreadableFile
+from stoker.native.failures import BadFile, OddFile, UnreadableFile
 from stoker.native.io.footers import (
     CLASHING_NAME,
     FIRST_SAFE_DAY,
@@ -167,7 +167,7 @@ def _local_name(file: Split, footer: Footer) -> str:
     So the name spells out the file's version, in steps that lead from the root to the root.
     """
     if "\\" in file.path and glob.has_magic(file.path):
-        raise Rerun("a path has both a backslash and a wildcard character")
+        raise BadFile("a path has both a backslash and a wildcard character")
     bits = f"{zlib.crc32(ascii(footer.version).encode()):b}"
     return bits.replace("0", "/.").replace("1", "/..") + glob.escape(file.path)
 
@@ -198,13 +198,13 @@ def _parts(scan: Scan, split: Split, footer: Footer | UnreadableFile, deleted: b
     if isinstance(footer, UnreadableFile):
         needs_places = scan.numbered and (split.start or len(split.ranks) > 1)
         if split.deletes or (needs_places and isinstance(footer.__cause__, pa.ArrowException)):
-            raise Rerun(str(footer))
+            raise BadFile(str(footer))
         yield Part(split, split.first_number(0), is_unreadable=True)
         return
     numbers, points = first_numbers(split, footer), footer.midpoints
     if len(points) < 2 or any(a >= b for a, b in pairwise(points)) or points[-1] >= split.size:
         if (scan.numbered or deleted) and len(points) > 1:
-            raise Rerun("an odd file's row groups are out of order")
+            raise BadFile("an odd file's row groups are out of order")
         yield Part(split, numbers[0] if numbers else 0, deleted=deleted)
         return
     edges = [0, *((a + b + 1) // 2 for a, b in pairwise(points)), split.size]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import numpy.typing as npt
 
-from stoker.native.failures import Rerun
+from stoker.native.failures import BadFile
 from stoker.rewrite.ir.fragments import Split
 
 _MAGIC = b"crc\0"
@@ -45,13 +45,13 @@ def _matches(data: memoryview, sums: bytes, step: int) -> bool:
 
 
 def check(file: Split, side: Path, ranges: Iterable[tuple[int, int]]) -> None:
-    """Raises `Rerun` unless the file's bytes from each start to its end match."""
+    """Raises `BadFile` unless the file's bytes from each start to its end match."""
     try:
         with side.open("rb") as sums, Path(file.path).open("rb") as source:
             header = sums.read(_HEADER_BYTES)
             step = int.from_bytes(header[len(_MAGIC) :], "big")
             if not header.startswith(_MAGIC) or not 0 < step <= _MOST_PIECE_BYTES:
-                raise Rerun("a file has a checksum file of an unusual form")
+                raise BadFile("a file has a checksum file of an unusual form")
             buffer = memoryview(bytearray(_PIECES * step))
             for start, end in ranges:
                 for first in range(start // step, -(-end // step), _PIECES):
@@ -60,6 +60,6 @@ def check(file: Split, side: Path, ranges: Iterable[tuple[int, int]]) -> None:
                     sums.seek(_HEADER_BYTES + 4 * first)
                     data, stored = buffer[: source.readinto(buffer[: wanted * step])], sums.read(4 * wanted)
                     if len(stored) < 4 * wanted or not _matches(data, stored, step):
-                        raise Rerun("a file does not match its checksums")
+                        raise BadFile("a file does not match its checksums")
     except OSError as error:
-        raise Rerun(f"a file's checksums can't be read ({type(error).__name__})") from error
+        raise BadFile(f"a file's checksums can't be read ({type(error).__name__})") from error

@@ -20,7 +20,7 @@ from typing import Any, Self, cast
 import msgspec
 import pyarrow as pa
 
-from stoker.native.failures import Rerun
+from stoker.native.failures import BadFile, Rerun
 from stoker.native.messages import Ask, Endpoint, FileVersion, SplitOrder
 from stoker.rewrite.ir.fragments import Split
 
@@ -162,7 +162,8 @@ def _exchange(stream: io.BufferedRWPair, ask: Ask, body: bytes | pa.Buffer = b""
     stream.close()
     if (ask.kind, parts[0]) == ("status", b"FileNotFoundException"):
         raise FileNotFoundError
-    raise Rerun(f"{_FAILURES.get(ask.kind, 'a file could not be read')} ({parts[0].decode()})")
+    failure = BadFile if ask.kind in ("read", "open", "next") else Rerun
+    raise failure(f"{_FAILURES.get(ask.kind, 'a file could not be read')} ({parts[0].decode()})")
 
 
 def _exactly(stream: io.BufferedRWPair, length: int) -> bytes:

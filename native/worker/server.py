@@ -28,7 +28,7 @@ import pyarrow as pa
 
 from stoker.native.container import offer_to_the_kernel
 from stoker.native.engine import Bindings, Cancellation, Usage
-from stoker.native.failures import OddFile, Rerun, Unusable
+from stoker.native.failures import BadFile, OddFile, Rerun, Unusable
 from stoker.native.io import blocks
 from stoker.native.io.sources import Sources
 from stoker.native.messages import Executor, TaskMeasures, TaskRequest, WorkerLaunch, WorkerRequest
@@ -40,7 +40,8 @@ from stoker.rewrite.ir.fragments import Files, Fragment, WorkerOptions
 from stoker.rewrite.ir.nodes import Unsupported, allow_deep_plans
 
 DONE, FAILED, UNUSABLE, ALIVE, MEASURED, NEEDS_READER = -1, -2, -3, -4, -5, -6
-_ENDINGS = {Unusable: UNUSABLE, OddFile: NEEDS_READER}
+DAMAGED = -9
+_ENDINGS = {Unusable: UNUSABLE, OddFile: NEEDS_READER, BadFile: DAMAGED}
 _HEADER = struct.Struct(">ii")
 _HEARTBEAT_SECONDS = 1.0
 _GREETING_SECONDS = 10

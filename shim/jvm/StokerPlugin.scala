@@ -6,7 +6,7 @@ import org.apache.spark.SparkContext
 import org.apache.spark.api.plugin.{DriverPlugin, ExecutorPlugin, PluginContext, SparkPlugin}
 import org.apache.spark.sql.SparkSessionExtensions
 import org.apache.spark.sql.execution.QueryExecution
-import org.apache.spark.sql.execution.stoker.{CacheSerializer, Checkpoints, CheckpointScans, ColumnarOutput, DeltaWrites, Driver, Probe, Reports, SeededFilters, StokerStrategy, Worker}
+import org.apache.spark.sql.execution.stoker.{CacheSerializer, Checkpoints, CheckpointScans, ColumnarOutput, DeltaWrites, Driver, Probe, Reports, Restarts, SeededFilters, StokerStrategy, Worker}
 
 /** The value for `spark.plugins`. */
 class StokerPlugin extends SparkPlugin {
@@ -47,6 +47,7 @@ class StokerExtensions extends (SparkSessionExtensions => Unit) {
     extensions.injectPlannerStrategy(session => new SeededFilters(() => session.sessionState.planner))
     extensions.injectColumnar(_ => ColumnarOutput)
     extensions.injectColumnar(_ => Checkpoints)
+    extensions.injectColumnar(_ => Restarts)
     Driver.active.foreach(_.functions.inject(extensions))
   }
 }

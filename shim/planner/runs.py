@@ -13,6 +13,7 @@ from stoker.native.io.footers import Footer, try_footers
 from stoker.native.io.row_numbers import counted
 from stoker.native.io.sources import Sources
 from stoker.native.io.text.scan import spans_lines
+from stoker.planner import redos
 from stoker.planner.context import Context
 from stoker.planner.messages import calls as m
 from stoker.planner.spark_plan import parse_value
@@ -22,7 +23,6 @@ from stoker.rewrite.ir.formats import Write
 from stoker.rewrite.ir.fragments import RANK_BITS, RANKS_PER_PARTITION, Outcome, Split
 from stoker.rewrite.ir.nodes import Unsupported
 from stoker.rewrite.ir.plans import Plan, ReadRules, ScanColumn
-from stoker.rewrite.ir.types import Type
 from stoker.rewrite.stages import Read, Stage, Written, run_region
 from stoker.rewrite.stages.cluster import Groups, RowGroup, Task
 
@@ -98,24 +98,18 @@ def _task(task: Task) -> m.TaskOrder:
     return m.TaskOrder(task.fragment, codec.dumps(task.files), slots, pieces, ranges)
 
 
-def _shape(type_: Type) -> str:
-    if type_.kind != "struct":
-        return "".join(map(_shape, type_.children))
-    return "".join(f"{name}({_shape(child)})" for name, child in zip(type_.names, type_.children, strict=True))
-
-
 def _readers(stage: Stage) -> list[m.ReaderOrder]:
     tables = {slot: splits[0].table for task in stage.tasks for slot, splits in task.files.by_source if splits}
     nodes = (node for fragment in stage.fragments for node in p.walk(fragment.plan))
     orders = []
     for slot, scan in {node.source: node for node in nodes if isinstance(node, p.Scan)}.items():
         if slot in tables and (not scan.text or spans_lines(scan)):
-            columns = [m.WantedColumn(c.name, _shape(c.type)) for c in scan.fields if c.partition is None]
+            columns = redos.wanted_columns(scan)
             orders.append(m.ReaderOrder(slot, tables[slot] if scan.by_spark else None, tables[slot], columns))
     return orders
 
 
-def _stage(stage: Stage) -> m.StageOrder:
+def _stage(stage: Stage, plain: bool) -> m.StageOrder:
     fragments, tasks = list(map(codec.dumps, stage.fragments)), list(map(_task, stage.tasks))
     return m.StageOrder(
         stage.id,
@@ -126,14 +120,16 @@ def _stage(stage: Stage) -> m.StageOrder:
         stage.repeatable,
         stage.collected,
         _readers(stage),
+        redos.scope(stage, plain),
     )
 
 
-def _written(stage: Stage, output: m.StageOutput) -> Written:
-    if stage.spark_input is None:
-        return Written(stage.id, [codec.loads(text, Outcome) for text in output.outcomes], output.bytes)
-    outcomes = (msgspec.json.decode(text, type=m.InputOutcome) for text in output.outcomes)
-    return Written(stage.id, [Outcome(outcome.rows, outcome.bytes) for outcome in outcomes], output.bytes)
+def _outcome(text: str) -> Outcome:
+    """From a worker, as IR, or from a task whose rows Spark gave."""
+    if not text.startswith("{"):
+        return codec.loads(text, Outcome)
+    sparks = msgspec.json.decode(text, type=m.InputOutcome)
+    return Outcome(sparks.rows, sparks.bytes)
 
 
 class Run:
@@ -141,6 +137,9 @@ class Run:
         self._steps: SimpleQueue[m.Step | m.Refusal | Exception] = SimpleQueue()
         self._answers: SimpleQueue[list[m.StageOutput] | None] = SimpleQueue()
         self._running: dict[int, Stage] = {}
+        self._bytes: dict[int, int] = {}
+        self._redone: dict[int, str] = {}
+        self._is_plain = False
         self._sources = Sources(request.sources)
         Thread(target=self._direct, args=(request,), daemon=True).start()
 
@@ -153,6 +152,14 @@ class Run:
     def resume(self, written: list[m.StageOutput] | None) -> None:
         """None ends the run."""
         self._answers.put(written)
+
+    def redo(self, request: m.Redo) -> m.RedoOrder | m.Refusal:
+        """Asked while the run waits for its stages."""
+        stage = self._running[request.stage]
+        answer = redos.order(stage, request, self._is_plain)
+        if isinstance(answer, m.RedoOrder):
+            self._redone[stage.id] = redos.note(stage, answer.tasks, request.reason)
+        return answer
 
     def _direct(self, request: m.Start) -> None:
         try:
@@ -168,13 +175,16 @@ class Run:
             policy = replace(context.policy(request.cores, request.executors), spreads=request.spreads)
             write = replace(codec.loads(request.write, Write), folder=request.folder) if request.write else None
             groups = Groups(tuple(request.groups.keys), request.groups.partitions) if request.groups else None
+            self._is_plain = redos.is_plain(plan)
             with self._sources:
                 result = run_region(plan, tables, self, policy, write, groups)
             if context.settings[settings.FORCE_RERUN]:
                 raise Rerun(f"{settings.FORCE_RERUN.key} is set")
             partitions, metrics = list(map(_ranges, result.partitions)), [m.Metric(*own) for own in result.work.items()]
-            notes = [*map(_direct_note, request.inputs), *result.notes]
-            ending = m.RunResult(result.stage, partitions, notes, metrics, list(result.evaluated))
+            notes = [*map(_direct_note, request.inputs), *result.notes, *self._redone.values()]
+            size = self._bytes[result.stage]
+            is_small = size <= context.settings[settings.BACKUP_MAX_BYTES]
+            ending = m.RunResult(result.stage, partitions, notes, metrics, list(result.evaluated), size, is_small)
             self._steps.put(m.Step([], ending))
         except (Rerun, Unsupported) as reason:
             self._steps.put(m.Refusal(str(reason)))
@@ -183,11 +193,15 @@ class Run:
 
     def run(self, stages: Sequence[Stage]) -> list[Written]:
         self._running |= {stage.id: stage for stage in stages}
-        self._steps.put(m.Step(list(map(_stage, stages))))
+        self._steps.put(m.Step([_stage(stage, self._is_plain) for stage in stages]))
         answers = self._answers.get()
         if answers is None:
             raise Rerun("the run was abandoned")
-        return [_written(self._running.pop(answer.stage), answer) for answer in answers]
+        written = [Written(own.stage, list(map(_outcome, own.outcomes)), own.bytes) for own in answers]
+        for own in written:
+            del self._running[own.stage]
+            self._bytes[own.stage] = own.bytes
+        return written
 
     def row_groups(self, files: Sequence[Split], column: ScanColumn, rules: ReadRules) -> list[list[RowGroup]]:
         if any(file.piece is not None for file in files):

@@ -23,6 +23,7 @@ from stoker.planner.messages import calls as m
 from stoker.planner.runs import Run
 from stoker.planner.spark_plan import link_nodes
 
+_RESTARTED = "the planner was restarted"
 _REQUESTS = {
     kind.__name__: kind
     for kind in (
@@ -33,6 +34,7 @@ _REQUESTS = {
         m.FillRequest,
         m.Start,
         m.Advance,
+        m.Redo,
         m.Abandon,
     )
 }
@@ -74,9 +76,11 @@ class Service:
                 return self._step(request.run, Run(request))
             case m.Advance():
                 if not (run := self._runs.pop(request.run, None)):
-                    return m.Refusal("the planner was restarted")
+                    return m.Refusal(_RESTARTED)
                 run.resume(request.written)
                 return self._step(request.run, run)
+            case m.Redo():
+                return run.redo(request) if (run := self._runs.get(request.run)) else m.Refusal(_RESTARTED)
             case m.Abandon() if run := self._runs.pop(request.run, None):
                 run.resume(None)
         return None

@@ -167,3 +167,10 @@ def test_a_limit_keeps_the_rows_that_spark_does(spark, tmp_path):
     )
     for condition in ("", "WHERE h = 0", "WHERE h = 1"):
         compare(spark, f"SELECT sum(id) FROM (SELECT id FROM {name} {condition} LIMIT 3)", variants=WAYS)
+
+
+@pytest.mark.long
+def test_text_that_is_not_utf8_costs_its_own_task(spark, tmp_path):
+    source = "SELECT id, IF(id = 5, string(unhex('e9')), md5(string(id))) s FROM range(0, 12000, 1, 6)"
+    name = table(spark, tmp_path, VECTORS, "DELETE FROM $ WHERE id % 7 = 0", source=source)
+    assert compare(spark, f"SELECT id, hex(s) FROM {name}", settings=DISTRIBUTED).metrics["retriedTasks"] == 1

@@ -27,7 +27,7 @@ def _is_listening(process, port):
 
 
 @contextmanager
-def cluster(folder, workers):
+def cluster(folder, workers, master_options=""):
     """Gives the settings for a session. Each of the `workers` is its host's name and its options for Java."""
     sessions.stop()
     port, home = free_ports(1)[0], find_spark().home
@@ -43,7 +43,10 @@ def cluster(folder, workers):
             stack.callback(daemon.terminate)
             return daemon
 
-        master, url = launch("master.Master", "127.0.0.1", "", "--port", str(port)), f"spark://127.0.0.1:{port}"
+        master, url = (
+            launch("master.Master", "127.0.0.1", master_options, "--port", str(port)),
+            f"spark://127.0.0.1:{port}",
+        )
         wait_until(lambda: _is_listening(master, port))
         for number, (host, options) in enumerate(workers):
             launch("worker.Worker", host, options, "-c", "1", "-m", "1g", "-d", str(folder / str(number)), url)

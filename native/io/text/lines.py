@@ -10,7 +10,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stoker.native.failures import Rerun
+from stoker.native.failures import BadFile
 from stoker.native.io.sources import Sources
 from stoker.native.io.text.bitmaps import Marks, Positions
 from stoker.rewrite.ir.fragments import Split
@@ -72,15 +72,15 @@ def mean_length(split: Split, sources: Sources) -> float:
 def whole_pieces(file: pa.NativeFile, split: Split, size: int) -> Iterator[tuple[bool, bytes]]:
     """For a file that can't be cut, whose first split takes all of it: its bytes, and whether they begin it."""
     if split.path.endswith(OTHER_CODECS):
-        raise Rerun("a text file has a compression that only Spark reads")
+        raise BadFile("a text file has a compression that only Spark reads")
     codec = _codec(split)
     if codec == "gzip" and file.read(len(_GZIP_MAGIC)) != _GZIP_MAGIC:  # Arrow would take zlib's format too.
-        raise Rerun("a file is not in the gzip format")
+        raise BadFile("a file is not in the gzip format")
     file.seek(0)
     stream, first = pa.CompressedInputStream(file, codec) if codec else file, True
     while not split.start and (data := stream.read(size)):
         if first and data.startswith(2 * BYTE_ORDER_MARK):
-            raise Rerun(_TWO_MARKS)
+            raise BadFile(_TWO_MARKS)
         yield first, data
         first = False
 
@@ -107,13 +107,13 @@ def chunks(file: pa.NativeFile, split: Split, size: int) -> Iterator[Chunk]:
         begins |= first
         data = data.removeprefix(BYTE_ORDER_MARK) if first else data
         if first and data.startswith(BYTE_ORDER_MARK):
-            raise Rerun(_TWO_MARKS)
+            raise BadFile(_TWO_MARKS)
         if cut := data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1:
             yield Chunk(b"".join((rest, memoryview(data)[:cut])) if rest or cut < len(data) else data, begins)
             rest, begins = b"", False
         rest += data[cut:]
         if len(rest) > MOST_LINE_BYTES:
-            raise Rerun(f"a text file has a line of over {MOST_LINE_BYTES >> 20} MiB")
+            raise BadFile(f"a text file has a line of over {MOST_LINE_BYTES >> 20} MiB")
     if rest:
         yield Chunk(rest + b"\n", begins)
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 from stoker.native.arrow_types import arrow_schema, from_value
 from stoker.native.crowd import Crowd
 from stoker.native.engine import Bindings, Cancellation, Limits
-from stoker.native.failures import OddFile, Rerun
+from stoker.native.failures import BadFile, OddFile
 from stoker.native.io import blocks, checksums
 from stoker.native.io.sources import Sources
 from stoker.native.io.spark_readers import Part, Reading
@@ -48,7 +48,7 @@ def _records(scan: Scan, chunk: Chunk) -> Lines:
     lines = csv_records.records(chunk, scan.text) if scan.text.multi_line else csv_lines.records(chunk.data, scan.text)
     if chunk.begins_file and scan.text.header:
         if not len(lines):
-            raise Rerun("a file does not begin with its header")
+            raise BadFile("a file does not begin with its header")
         return lines.where(slice(1, None))
     return lines
 
@@ -133,7 +133,7 @@ def _chunks(
         except (OSError, pa.ArrowException) as error:
             if isinstance(error, FileNotFoundError) and scan.rules.ignores_missing:
                 continue
-            raise Rerun(f"a file is gone or damaged ({type(error).__name__})") from error
+            raise BadFile(f"a file is gone or damaged ({type(error).__name__})") from error
         bindings.work["bytesRead"] += split.end - split.start
 
 

@@ -10,8 +10,11 @@ import org.apache.spark.{SparkContext, SparkException, TaskContext, TaskKilledEx
 /** Native code could not finish. A `lasting` failure would meet every later task too. */
 class NativeFailure(reason: String, val lasting: Boolean = false) extends Exception(reason)
 
+/** A task failed in a way that one of its files may have caused. */
+class BadFile(reason: String) extends NativeFailure(reason)
+
 /** A task met a file that only Spark's reader can judge, and had none. */
-class ReaderNeeded(reason: String) extends NativeFailure(reason)
+class ReaderNeeded(reason: String) extends BadFile(reason)
 
 /** Carries an error of one of Spark's own operators past the rerun, which would only meet it again. */
 class SparksOwn(cause: Throwable) extends Exception(cause)
@@ -39,6 +42,15 @@ object Failures {
     case failure: NativeFailure => failure
     case failure if failure.getClass.getName == classOf[NativeFailure].getName => new NativeFailure(failure.getMessage)
   }
+
+  /**
+   * The same, or else that the scheduler gave up with no task's error: its executors kept dying, or it could not take
+   * back the results of a stage that may come out otherwise.
+   */
+  def loss(error: Throwable): Option[NativeFailure] = within(error).orElse(causes(error).collectFirst {
+    case aborted if isAbortedJob(aborted) && aborted.getCause == null && !aborted.getMessage.contains("spark.driver.maxResultSize") =>
+      new NativeFailure("blocks were lost, and could not be made again")
+  })
 
   /** The scheduler begins every cancellation so, whether of a job, a stage, a group, a tag or all. The rest is the user's. */
   private val Cancelled = "(\\[SPARK_JOB_CANCELLED\\] )?Job [0-9]+ cancelled ".r

@@ -7,10 +7,14 @@ import scala.collection.mutable.ArrayBuffer
 import org.apache.spark.{Partition, SparkContext, TaskContext}
 import org.apache.spark.broadcast.Broadcast
 import org.apache.spark.rdd.{DeterministicLevel, RDD}
+import org.apache.spark.sql.execution.datasources.FilePartition
 import org.apache.spark.sql.execution.stoker.Failures.Survivable
 import org.apache.spark.util.{CollectionAccumulator, Utils}
 
 private case class FragmentTask(index: Int, order: TaskOrder, pieces: Map[(Int, Int), Partition]) extends Partition
+
+/** A task as Spark redoes it. With no `fragment`, its one reader gives the task's own rows. */
+private case class SparksTask(fragment: Option[String], files: String, readers: TaskReaders)
 
 /** A reader on the driver, which has to outlive the tasks that get its `parcel`. */
 class SharedReader(val reader: SparkReader) {
@@ -38,7 +42,21 @@ class FragmentRDD(
     statuses: CollectionAccumulator[TaskStatus])
   extends RDD[(Int, Block)](spark, shuffles.values.toList ++ Caches.dependencies(readers, tasks)) {
 
-  private val parcels = readers.map { case (slot, shared) => slot -> shared.parcel }
+  // These change only between jobs. Spark sends the RDD anew each time that it submits its tasks.
+  private var parcels = readers.map { case (slot, shared) => slot -> shared.parcel }
+  private var redone = Map.empty[Int, SparksTask]
+  @transient private var held = List.empty[SharedReader]
+
+  def addReaders(more: Map[Int, SharedReader]): Unit = {
+    held ++= more.values
+    parcels ++= more.map { case (slot, shared) => slot -> shared.parcel }
+  }
+
+  def redo(task: RedoneTask, scans: Map[Int, SparksScan]): Unit = {
+    val pieces = task.reads.flatMap(read => read.ranges.zipWithIndex.map { case (range, n) => (read.slot, n) -> scans(read.slot).partition(range) })
+    held ++= scans.values.map(_.shared)
+    redone += task.task -> SparksTask(task.fragment, task.files, TaskReaders(scans.map { case (slot, own) => slot -> own.shared.parcel }, pieces.toMap))
+  }
 
   override protected def getPartitions: Array[Partition] = Array.tabulate(tasks.size) { index =>
     val pieces = tasks(index).pieces.flatMap(own => own.numbers.map(n => (own.slot, n) -> readers(own.slot).reader.rdd.partitions(n)))
@@ -55,9 +73,14 @@ class FragmentRDD(
     val task = partition.asInstanceOf[FragmentTask]
     val inline = ArrayBuffer.empty[(Int, Array[Byte])]
     var bytes = 0L
-    lazy val call = submit(task.order, TaskReaders(parcels, task.pieces), context)
+    lazy val next: () => Either[String, (Int, Array[Byte])] = redone.get(task.index) match {
+      case Some(SparksTask(None, _, own)) => bySpark(own, context)
+      case Some(SparksTask(Some(fragment), files, own)) =>
+        submit(fragment, task.order.copy(files = files), TaskReaders(parcels ++ own.parcels, task.pieces ++ own.pieces), context).next _
+      case None => submit(fragments(task.order.fragment), task.order, TaskReaders(parcels, task.pieces), context).next _
+    }
 
-    def step(): Option[(Int, Array[Byte])] = call.next() match {
+    def step(): Option[(Int, Array[Byte])] = next() match {
       case Right(block) =>
         bytes += block._2.length
         if (bytes <= inlineBytes) inline += block else inline.clear()
@@ -80,7 +103,23 @@ class FragmentRDD(
     }
   }
 
-  private def submit(task: TaskOrder, own: TaskReaders, context: TaskContext): WorkerCall = {
+  /** Answers as a worker does. Spark's error only fails the task, since the region's rerun will meet it again. */
+  private def bySpark(own: TaskReaders, context: TaskContext): () => Either[String, (Int, Array[Byte])] = {
+    val reader = Parcels.unpack[SparkReader](own.parcels.values.head.value, Utils.getContextOrSparkClassLoader)
+    val files = own.pieces.toList.sortBy(_._1).flatMap(_._2.asInstanceOf[FilePartition].files)
+    lazy val blocks = reader.blocks(reader.rdd.iterator(FilePartition(context.partitionId(), files.toArray), context))
+    var (rows, bytes) = (0L, 0L)
+    () =>
+      try if (blocks.hasNext) {
+        val block = blocks.next()
+        rows += ArrowRows.count(block)
+        bytes += block.length
+        Right(0 -> block)
+      } else Left(Json.write(InputOutcome(rows, bytes)))
+      catch { case Survivable(error) if !Failures.concernsScheduler(context, error) => throw new NativeFailure("Spark's code raised an error") }
+  }
+
+  private def submit(fragment: String, task: TaskOrder, own: TaskReaders, context: TaskContext): WorkerCall = {
     val call = new WorkerCall(context)
     val paths = Iterator.from(0)
     val spools = task.slots.map { input =>
@@ -92,7 +131,7 @@ class FragmentRDD(
     val server = Some(own).filter(_.parcels.nonEmpty || parcel.isDefined).map(new SourceServer(Parcels.unpack[Served](parcel.get, loader), _))
     context.addTaskCompletionListener[Unit](_ => server.foreach(_.close()))
     val folder = shelf.filter(_.hasRoom).map(_.folder.getAbsolutePath)
-    val request = TaskRequest(fragments(task.fragment), task.files, spools, server.map(_.endpoint), own.parcels.keys.toList, folder)
+    val request = TaskRequest(fragment, task.files, spools, server.map(_.endpoint), own.parcels.keys.toList, folder)
     call.send(WorkerRequest(Some(request), None))
     call
   }

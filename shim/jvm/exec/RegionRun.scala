@@ -9,7 +9,7 @@ import scala.collection.mutable
 import scala.util.Try
 
 import org.apache.spark.broadcast.Broadcast
-import org.apache.spark.rdd.RDD
+import org.apache.spark.rdd.{DeterministicLevel, RDD}
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.execution.{SparkPlan, SQLExecution}
 import org.apache.spark.sql.execution.metric.SQLMetrics
@@ -20,13 +20,12 @@ import org.apache.spark.util.Utils
 case class NativeRows(blocks: RDD[Array[Byte]], inline: Option[Seq[Array[Byte]]])
 
 /** One execution of a region: runs the stages that the planner asks for, and tells it what they wrote. */
-class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boolean = false) {
+class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boolean = false, restarts: Boolean = false) {
   private val region = native.region
   private val spark = native.session.sparkContext
   private val id = UUID.randomUUID.toString
   private val stages = mutable.Map.empty[Int, StageJob]
   private val running = mutable.LinkedHashMap.empty[Int, StageOrder]
-  private val relaunched = mutable.Set.empty[Int]
   private val inputs = mutable.Map.empty[Int, StageJob]
   private val directInputs = mutable.Map.empty[Int, SharedReader]
   private var sources: Option[Broadcast[Array[Byte]]] = None
@@ -41,6 +40,8 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
     if (outcome.isEmpty) outcome = Some(attempt())
     outcome.get
   }
+
+  def isNative: Boolean = synchronized(outcome.exists(_.isRight))
 
   private def attempt(): Either[SparkPlan, NativeRows] = {
     val began = System.nanoTime
@@ -148,7 +149,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
     @tailrec def finished(): Either[Refusal, RunResult] = await(planner, answer, server) match {
       case Right(Step(next, None)) =>
         Vigil.checkGroup(spark)
-        next.foreach(launch(_))
+        next.foreach(launch(_, planner))
         answer = planner.send(Advance(id, nextWritten()))
         finished()
       case last => last.map(_.result.get)
@@ -169,8 +170,22 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
     val last = stages(result.stage)
     val blocks = new BlocksRDD(spark, last.dependency, result.partitions)
     blocks.fault().foreach(throw _)
-    NativeRows(blocks, last.inline)
+    NativeRows(secured(blocks, result), last.inline)
   }
+
+  /**
+   * A reader that can't start again gets a copy on the driver, if that is cheap or nothing else is safe. Spark does not
+   * notice that tasks deal their rows otherwise the second time, if an earlier job has used the first.
+   */
+  private def secured(blocks: BlocksRDD, result: RunResult): RDD[Array[Byte]] =
+    if (restarts || Restarts.isCovered(spark) && !region.session.caching) blocks
+    else {
+      val (varies, iterated) = (blocks.outputDeterministicLevel == DeterministicLevel.INDETERMINATE, native.atTop && StokerExec.isIterated)
+      val needed = if (spark.isLocal) varies && iterated else varies || iterated
+      if ((needed || result.isSmall && !spark.isLocal) && KeptRDD.hasRoom(spark, result.bytes)) KeptRDD(blocks)
+      else if (needed) throw new NativeFailure("the driver has no room for a copy of its result")
+      else blocks
+    }
 
   private def planned[T](input: Int)(source: => T)(rddOf: T => RDD[_]): T =
     try {
@@ -187,19 +202,20 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
     case _ => StageJob.ofInput(planned(input)(native.input(input))(_.rdd), shelfIf(region.description.pythonInputs.exists(_.input == input)))
   }
 
-  /** A reader for odd files takes a copy of Hadoop's configuration. So a stage has none until a task has asked. */
-  private def launch(stage: StageOrder, forOddFiles: Boolean = false): Unit = {
+  /** Each takes a copy of Hadoop's configuration. So a stage has none until a task has asked. */
+  private def oddReaders(stage: StageOrder): Map[Int, SharedReader] = stage.readers.collect {
+    case ReaderOrder(slot, None, table, columns) => slot -> new SharedReader(listed(region.tables(table).reader(region.scans, columns)))
+  }.toMap
+
+  private def launch(stage: StageOrder, planner: Planner): Unit = {
     running(stage.id) = stage
     stages(stage.id) = stage.input match {
       case Some(input) => inputs.getOrElseUpdate(input, inputJob(input))
       case None =>
         native.metrics("stages").add(1)
-        val readers = stage.readers.collect {
-          case ReaderOrder(slot, Some(input), _, _) => slot -> directInputs(input)
-          case ReaderOrder(slot, None, table, columns) if forOddFiles =>
-            slot -> new SharedReader(listed(region.tables(table).reader(region.scans, columns)))
-        }
-        StageJob.ofFragments(spark, stage, stages, sources, readers.toMap, new Locality(region.tables), shelfIf(forPython))
+        val readers = stage.readers.collect { case ReaderOrder(slot, Some(input), _, _) => slot -> directInputs(input) }
+        val retries = new Retries(native, id, planner, stage, () => oddReaders(stage))
+        StageJob.ofFragments(spark, stage, stages, sources, readers.toMap, new Locality(region.tables), retries, shelfIf(forPython))
     }
   }
 
@@ -209,19 +225,13 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
     if (outputs.isEmpty) nextWritten() else outputs
   }
 
-  /** Nothing, if the stage has been launched again. */
+  /** Nothing, if some of its tasks have been started again. */
   private def written(stage: StageOrder, job: StageJob): Option[StageOutput] =
-    try {
+    try if (job.retry()) None else {
       val (outcomes, bytes) = job.await()
       running -= stage.id
       Some(StageOutput(stage.id, outcomes, bytes))
-    } catch {
-      case own: SparksOwn => throw inputError(stage.input.get, own.getCause)
-      case _: ReaderNeeded if relaunched.add(stage.id) =>
-        job.cancel()
-        launch(stage, forOddFiles = true)
-        None
-    }
+    } catch { case own: SparksOwn => throw inputError(stage.input.get, own.getCause) }
 
   private def inputError(input: Int, error: Throwable): Exception = {
     pythonFailed = region.description.pythonInputs.exists(_.input == input)
@@ -232,14 +242,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
 
   /** Gives the region to Spark. From now on, that is its `result`. */
   def rerun(failure: NativeFailure): SparkPlan = synchronized {
-    val reason = failure.getMessage
-    Driver.active.foreach { driver =>
-      if (failure.lasting) driver.giveUp(reason)
-      if (reason.startsWith("bug")) driver.warn(s"Stoker reran a region on Spark ($reason). Please report it.", failure)
-    }
-    region.reruns = Seq(reason)
-    native.metrics("reruns").add(1)
-    EventLogs.post(spark, "rerun", Seq(reason))
+    Rerun.report(native, failure)
     val plan = (if (pythonFailed) Rerun.withInputs(native) else None).getOrElse(sparksPlan())
     counters.leaveTo(plan)
     outcome = Some(Left(plan))

@@ -1,5 +1,6 @@
 package org.apache.spark.sql.execution.stoker
 
+import org.apache.spark.SparkContext
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.plans.{FullOuter, LeftOuter, RightOuter}
@@ -13,12 +14,26 @@ import org.apache.spark.sql.execution.window.WindowExecBase
 object Rerun {
 
   /** Keeps Stoker out of whatever Spark plans during `body`. */
-  def offline[T](native: StokerExec)(body: => T): T = {
-    val spark = native.session.sparkContext
-    val before = spark.getLocalProperty(StokerStrategy.Rerunning)
-    spark.setLocalProperty(StokerStrategy.Rerunning, "true")
-    try native.session.withActive(body)
-    finally spark.setLocalProperty(StokerStrategy.Rerunning, before)
+  def offline[T](plan: SparkPlan)(body: => T): T =
+    withProperty(plan.session.sparkContext, StokerStrategy.Rerunning)(plan.session.withActive(body))
+
+  def withProperty[T](spark: SparkContext, key: String)(body: => T): T = {
+    val before = spark.getLocalProperty(key)
+    spark.setLocalProperty(key, "true")
+    try body
+    finally spark.setLocalProperty(key, before)
+  }
+
+  /** Tells the report, the UI and the event log why Spark takes over. */
+  def report(native: StokerExec, failure: NativeFailure): Unit = {
+    val reason = failure.getMessage
+    Driver.active.foreach { driver =>
+      if (failure.lasting) driver.giveUp(reason)
+      if (reason.startsWith("bug")) driver.warn(s"Stoker reran a region on Spark ($reason). Please report it.", failure)
+    }
+    native.region.reruns = Seq(reason)
+    native.metrics("reruns").add(1)
+    EventLogs.post(native.session.sparkContext, "rerun", Seq(reason))
   }
 
   /** Whether Spark too would compute every row of an input. A limit may spare it a row with an error, and so may a join. */

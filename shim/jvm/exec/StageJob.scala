@@ -7,7 +7,7 @@ import scala.concurrent.Future
 import scala.concurrent.duration.DurationInt
 import scala.util.Try
 
-import org.apache.spark.{SparkContext, TaskContext}
+import org.apache.spark.{MapOutputTrackerMaster, SparkContext, TaskContext}
 import org.apache.spark.broadcast.Broadcast
 import org.apache.spark.rdd.RDD
 import org.apache.spark.util.{CollectionAccumulator, LongAccumulator, ThreadUtils}
@@ -30,36 +30,69 @@ class StageJob private (
     partitions: Int,
     statuses: CollectionAccumulator[TaskStatus],
     shelf: Option[Shelf],
-    sparksErrors: Option[LongAccumulator] = None) {
+    sparksErrors: Option[LongAccumulator] = None,
+    retries: Option[Retries] = None) {
 
   private val spark = rdd.sparkContext
-  val dependency = new BlockShuffle(rdd, partitions, shelf)
+  private var shuffles = List(new BlockShuffle(rdd, partitions, shelf))
   private val tasks = dependency.tasks
-  private val job = if (tasks == 0) None else {
+  private var job = submit()
+  /** Of the tasks that succeeded before a retry. */
+  private var kept = Seq.empty[TaskStatus]
+  private var finished: Option[Seq[TaskStatus]] = None
+  private var shared: Option[Broadcast[Array[Byte]]] = None
+
+  def dependency: BlockShuffle = shuffles.head
+
+  private def submit() = if (tasks == 0) None else {
     spark.setLocalProperty(TaskStatus.Awaited, statuses.id.toString)
     try Some(spark.submitMapStage(dependency))
     finally spark.setLocalProperty(TaskStatus.Awaited, null)
   }
-  private var finished: Option[Seq[TaskStatus]] = None
-  private var shared: Option[Broadcast[Array[Byte]]] = None
 
+  private def failuresIn(all: Seq[TaskStatus]) = all.collect { case TaskStatus(task, Left(failure), _) => task -> failure }.toMap
+
+  /** Throws a failure that no retry can mend. */
   private def reported: Seq[TaskStatus] = {
     val all = statuses.value.toArray(Array.empty[TaskStatus]).toVector
-    all.foreach(_.outcome.left.foreach(failure => throw failure))
-    all
+    retries.fold(all.flatMap(_.outcome.swap.toOption).headOption)(_.obstacle(failuresIn(all))).foreach(throw _)
+    kept ++ all
   }
 
-  /** Or else one of its tasks has reported a failure. */
+  /** Once the job has ended: starts its failed tasks again, and says whether there were any. */
+  def retry(): Boolean = retries.exists { own =>
+    job.flatMap(_.value).exists(_.isSuccess) && failuresIn(reported).nonEmpty && {
+      val all = reported
+      val again = own.prepare(failuresIn(all), rdd.asInstanceOf[FragmentRDD])
+      kept = all.filterNot(status => again(status.task))
+      statuses.reset()
+      forget(again)
+      job = submit()
+      true
+    }
+  }
+
+  /** Spark then runs just these. Where a task's first output would stand whatever the second is, all run into a new shuffle. */
+  private def forget(again: Set[Int]): Unit =
+    if (!BlockShuffle.isSparks || spark.conf.getBoolean("spark.shuffle.useOldFetchProtocol", false)) shuffles ::= new BlockShuffle(rdd, partitions, shelf)
+    else {
+      val (tracker, shuffle) = (spark.env.mapOutputTracker.asInstanceOf[MapOutputTrackerMaster], dependency.shuffleId)
+      val places = tracker.shuffleStatuses(shuffle).withMapStatuses(all => again.toList.flatMap(task => Option(all(task)).map(task -> _.location)))
+      places.foreach { case (task, place) => tracker.unregisterMapOutput(shuffle, task, place) }
+      tracker.unregisterAllMergeResult(shuffle)
+    }
+
+  /** Or else one of its tasks has reported a failure that ends it. */
   private def hasEnded: Boolean = job.forall(_.isCompleted) || Try(reported).isFailure
 
-  /** Each task's outcome, and each partition's size. Throws as soon as a task reports a failure. */
+  /** Each task's outcome, and each partition's size. Throws as soon as a task has failed for good. */
   def await(): (Seq[String], Seq[Long]) = {
     StageJob.awaitAny(Seq(this))
     if (job.exists(!_.isCompleted)) reported
     val sizes = job.fold(Seq.fill(partitions)(0L))(_.value.get.fold(error => throw failed(error), _.bytesByPartitionId.toSeq))
     val latest = reported.map(status => status.task -> status).toMap
     finished = Some(Vector.tabulate(tasks)(latest))
-    (finished.get.flatMap(_.outcome.toOption), shelf.fold(sizes)(_.sizes(sizes)))
+    (finished.get.map(_.outcome.fold(throw _, identity)), shelf.fold(sizes)(_.sizes(sizes)))
   }
 
   private def failed(error: Throwable): Throwable =
@@ -93,7 +126,7 @@ class StageJob private (
   def release(): Unit = spark.cleaner.filter(_ => !spark.isStopped).foreach { cleaner =>
     shared.foreach(_.destroy())
     shelf.foreach(_.clear())
-    cleaner.doCleanupShuffle(dependency.shuffleId, blocking = false)
+    shuffles.foreach(own => cleaner.doCleanupShuffle(own.shuffleId, blocking = false))
   }
 }
 
@@ -137,6 +170,7 @@ object StageJob {
       sources: Option[Broadcast[Array[Byte]]],
       readers: Map[Int, SharedReader],
       locality: Locality,
+      retries: Retries,
       shelf: Option[Shelf]): StageJob = {
     val slots = stage.tasks.flatMap(_.slots)
     val statuses = newStatuses(spark)
@@ -154,6 +188,6 @@ object StageJob {
       shelf,
       stage.repeatable,
       statuses)
-    new StageJob(rdd, stage.partitions, statuses, shelf)
+    new StageJob(rdd, stage.partitions, statuses, shelf, retries = Some(retries))
   }
 }

@@ -48,7 +48,9 @@ case class StokerExec(
   override lazy val metrics: Map[String, SQLMetric] =
     ListMap(StokerExec.Metrics.map { case (key, create, title) => key -> create(sparkContext, title) }: _*)
 
-  def run(collected: Boolean = false): RegionRun = region.reserved.getOrElse(new RegionRun(this, collected))
+  /** A caller that `restarts` runs again with Spark's operators if the result's blocks fail it. */
+  def run(collected: Boolean = false, restarts: Boolean = false): RegionRun =
+    region.reserved.getOrElse(new RegionRun(this, collected, restarts = restarts))
 
   private def types = output.map(_.dataType)
 
@@ -79,7 +81,7 @@ case class StokerExec(
   override def executeTake(n: Int): Array[InternalRow] = fetch(_.executeTake(n), _.take(n))
 
   private def fetch(action: SparkPlan => Array[InternalRow], cut: Array[InternalRow] => Array[InternalRow]) = {
-    val run = this.run(collected = true)
+    val run = this.run(collected = true, restarts = true)
     def rows = run.result match {
       case Right(NativeRows(_, Some(inline))) => cut(ArrowRows.localRows(inline, types))
       case Right(native) => action(StokerRowsExec(output, () => ArrowRows.rows(native.blocks, types)))
@@ -88,7 +90,7 @@ case class StokerExec(
     try rows
     catch { // No row has reached the caller yet, so Spark can still take over.
       case Failures.Survivable(error) if !Failures.isCancellation(sparkContext, error) =>
-        run.rerun(Failures.within(error).getOrElse(throw error))
+        run.rerun((if (run.isNative) Failures.loss(error) else Failures.within(error)).getOrElse(throw error))
         rows
     } finally run.release()
   }
@@ -97,10 +99,15 @@ case class StokerExec(
 object StokerExec {
   private val Lazily = "its rows were asked for as an RDD or an iterator, of which Spark computes only what is used"
   private val Checkpointed = "its rows were asked for by a checkpoint, which keeps Spark's partitions and row order"
-  private val LazyReaders = Set("javaToPython", "toPythonIterator", "toLocalIterator")
+  private val Iterators = Set("toPythonIterator", "toLocalIterator")
+
+  private def isCalledBy(methods: Set[String]): Boolean = StackWalker.getInstance.walk[Boolean](_.anyMatch(frame => methods(frame.getMethodName)))
+
+  /** Whether the driver takes the rows one partition after another, each by a job of its own. */
+  def isIterated: Boolean = isCalledBy(Iterators)
 
   /** A DataFrame has one plan for all its actions, so only the caller tells that few rows may be read. */
-  private def isReadLazily: Boolean = StackWalker.getInstance.walk[Boolean](_.anyMatch(frame => LazyReaders(frame.getMethodName)))
+  private def isReadLazily: Boolean = isCalledBy(Iterators + "javaToPython")
 
   private def numbered(rows: RDD[InternalRow]): RDD[InternalRow] = rows.mapPartitionsWithIndex { (partition, own) =>
     val (joined, number) = (new JoinedRow, new SpecificInternalRow(Seq(LongType)))
@@ -121,6 +128,7 @@ object StokerExec {
     ("stages", count, "number of native stages"),
     ("nativeTime", time, "time in native stages"),
     ("reruns", count, "number of reruns on Spark"),
+    ("retriedTasks", count, "number of tasks retried with Spark's help"),
     ("verified", count, "number of runs verified on Spark"),
     ("differences", count, "number of differences from Spark"),
     ("bytesRead", size, "size of files read"),

@@ -109,7 +109,7 @@ case class DeltaWriteExec(output: Seq[Attribute], @transient query: LogicalPlan)
   /** Gives Spark's plan for the rows if the files could not be made. Delta's writer then meets any error itself. */
   private def write(native: StokerExec, job: DeltaJob): Option[SparkPlan] = {
     native.region.check = () => job.expected(native)
-    val run = native.run()
+    val run = native.run(restarts = true)
     def stored(encoded: NativeRows) =
       try Right(job.store(encoded.blocks))
       catch {

@@ -125,7 +125,8 @@ case class StageOrder(
     tasks: Seq[TaskOrder],
     repeatable: Boolean,
     collected: Boolean,
-    readers: Seq[ReaderOrder])
+    readers: Seq[ReaderOrder],
+    redo: Option[String])
   extends Message
 
 case class InputOutcome(rows: Long, bytes: Long) extends Message
@@ -133,6 +134,16 @@ case class InputOutcome(rows: Long, bytes: Long) extends Message
 case class StageOutput(stage: Int, outcomes: Seq[String], bytes: Seq[Long]) extends Message
 
 case class Advance(run: String, written: Seq[StageOutput]) extends Message
+
+case class Redo(run: String, stage: Int, failed: Seq[Int], reason: String, tables: Seq[Int], forgiving: Seq[Int]) extends Message
+
+case class SparksRange(path: String, size: Long, start: Long, end: Long, snaps: Boolean) extends Message
+
+case class SlotRanges(slot: Int, table: Int, columns: Seq[WantedColumn], ranges: Seq[SparksRange]) extends Message
+
+case class RedoneTask(task: Int, fragment: Option[String], files: String, reads: Seq[SlotRanges]) extends Message
+
+case class RedoOrder(tasks: Seq[RedoneTask]) extends Message
 
 case class Abandon(run: String) extends Message
 
@@ -143,7 +154,9 @@ case class RunResult(
     partitions: Seq[Seq[BlockRange]],
     notes: Seq[String],
     metrics: Seq[Metric],
-    sparkExpressions: Seq[String])
+    sparkExpressions: Seq[String],
+    bytes: Long,
+    isSmall: Boolean)
   extends Message
 
 case class Step(stages: Seq[StageOrder], result: Option[RunResult]) extends Message

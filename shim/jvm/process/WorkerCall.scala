@@ -59,6 +59,7 @@ class WorkerCall(context: TaskContext) {
       case Done => Left(new String(payload, UTF_8))
       case Failed | Unusable => throw new NativeFailure(new String(payload, UTF_8), tag == Unusable)
       case NeedsReader => throw new ReaderNeeded(new String(payload, UTF_8))
+      case Damaged => throw new BadFile(new String(payload, UTF_8))
       case partition => Right(partition -> payload)
     }
   }
@@ -83,6 +84,7 @@ object WorkerCall {
   private val Alive = -4
   private val Measured = -5
   private val NeedsReader = -6
+  private val Damaged = -9
   private val SilenceMillis = 30000
 
   /** Writes blocks as a spool, which `stoker.native.io.blocks` describes. Spools can be joined end to end. */

@@ -140,6 +140,7 @@ object Reports {
   private def of(query: QueryExecution): Ran = {
     val pattern = query.sparkSession.sessionState.conf.stringRedactionPattern
     def tree(plan: SparkPlan): JsonNode = plan match {
+      case top: Restarting => tree(top.first)
       case adaptive: AdaptiveSparkPlanExec => tree(adaptive.executedPlan)
       case stage: QueryStageExec => tree(stage.plan)
       case reused: ReusedExchangeExec => tree(reused.child)
@@ -147,7 +148,6 @@ object Reports {
       case StokerCheckpointExec(child) => tree(child)
       case reused: ReusedSubqueryExec => tree(reused.child)
       case command: CommandResultExec => tree(command.commandPhysicalPlan)
-      case StokerCommandExec(command, _) => tree(command)
       case DataWritingCommandExec(_, write: StokerWriteExec) => tree(write.native)
       case write: DeltaWriteExec if write.encoder.isDefined => tree(write.encoder.get)
       case command: StokerTableCommandExec => tree(command.files.fold(command.child)(_.native))

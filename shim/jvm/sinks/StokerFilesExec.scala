@@ -30,7 +30,7 @@ case class StokerFilesExec(child: SparkPlan, @transient write: TableWrite) exten
   override protected def withNewChildInternal(other: SparkPlan): SparkPlan = copy(child = other)
 
   override protected def doExecute(): RDD[InternalRow] = {
-    if (write.run.isEmpty) write.run = Some(native.run())
+    if (write.run.isEmpty) write.run = Some(native.run(restarts = true))
     write.run.get.result match {
       case Right(encoded) =>
         write.isStoring = true

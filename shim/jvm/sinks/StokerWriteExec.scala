@@ -39,10 +39,12 @@ case class StokerWriteExec(child: SparkPlan) extends UnaryExecNode {
  * fails in those leaves the old files whole. Regions therefore run first too. If their blocks fail the write after
  * that, the command runs again with Spark's operators, and begins by deleting whatever it has left.
  */
-case class StokerCommandExec(child: SparkPlan, deletesFirst: Boolean) extends UnaryExecNode {
+case class StokerCommandExec(child: SparkPlan, deletesFirst: Boolean) extends Restarting {
+  override def first: SparkPlan = child
+  override def children: Seq[SparkPlan] = Seq(again.getOrElse(child))
   override def output: Seq[Attribute] = child.output
   override protected def stringArgs: Iterator[Any] = Iterator.empty
-  override protected def withNewChildInternal(other: SparkPlan): SparkPlan = copy(child = other)
+  override protected def withNewChildrenInternal(others: IndexedSeq[SparkPlan]): SparkPlan = copy(child = others.head)
 
   private def command = child.asInstanceOf[DataWritingCommandExec].cmd.asInstanceOf[InsertIntoHadoopFsRelationCommand]
 
@@ -69,7 +71,9 @@ case class StokerCommandExec(child: SparkPlan, deletesFirst: Boolean) extends Un
     }
   }
 
-  @transient private lazy val written: Array[InternalRow] = {
+  @transient private lazy val written: Array[InternalRow] = restartable(write())(_.executeCollect())
+
+  private def write(): Array[InternalRow] = {
     val natives = topRegions(child)
     natives.foreach { native =>
       native.region.reserved = Some(new RegionRun(native))

@@ -96,7 +96,7 @@ object Readers {
     }
   }
 
-  /** As `stoker.planner.runs` spells it: a scan may have pruned a struct's fields. */
+  /** As `stoker.planner.redos` spells it: a scan may have pruned a struct's fields. */
   def shape(dataType: DataType): String = dataType match {
     case t: StructType => t.map(field => s"${field.name}(${shape(field.dataType)})").mkString
     case t: ArrayType => shape(t.elementType)

@@ -22,6 +22,9 @@ object Tables {
 
   private def staticFilters(scan: FileSourceScanExec) = scan.partitionFilters.filterNot(needsSubquery)
 
+  def withoutSubqueries(scan: FileSourceScanExec): FileSourceScanExec =
+    scan.copy(partitionFilters = staticFilters(scan), dataFilters = scan.dataFilters.filterNot(needsSubquery))
+
   /** Exactly the files that Spark would read. */
   def list(scan: FileSourceScanExec): Seq[PartitionDirectory] =
     scan.relation.location.listFiles(staticFilters(scan), scan.dataFilters.filterNot(needsSubquery))
@@ -112,12 +115,10 @@ object Tables {
   }
 
   /** The path and the start of each piece that Spark would cut the files into, in the order in which it reads them. */
-  def pieces(scan: FileSourceScanExec): Seq[Piece] = {
-    val plain = scan.copy(partitionFilters = staticFilters(scan), dataFilters = scan.dataFilters.filterNot(needsSubquery))
-    plain.inputRDD.asInstanceOf[FileScanRDD].filePartitions.flatMap { partition =>
+  def pieces(scan: FileSourceScanExec): Seq[Piece] =
+    withoutSubqueries(scan).inputRDD.asInstanceOf[FileScanRDD].filePartitions.flatMap { partition =>
       partition.files.map(piece => Piece(located(piece.toPath), piece.start, partition.index))
     }
-  }
 
   /** The pieces in each of Spark's own partitions. */
   def partitions(scan: FileSourceScanExec): Seq[Seq[FilePiece]] = {

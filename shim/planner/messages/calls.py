@@ -367,7 +367,7 @@ class TaskOrder:
 
 @dataclass(frozen=True)
 class StageOrder:
-    """As `stoker.rewrite.stages.cluster.Stage` describes."""
+    """As `stoker.rewrite.stages.cluster.Stage` describes. `redo` is the `stoker.planner.redos.scope`."""
 
     id: int
     input: int | None
@@ -377,6 +377,7 @@ class StageOrder:
     repeatable: bool
     collected: bool
     readers: list[ReaderOrder]
+    redo: str | None
 
 
 @dataclass(frozen=True)
@@ -403,6 +404,57 @@ class Advance:
 
 
 @dataclass(frozen=True)
+class Redo:
+    """All the tasks of a running stage that have `failed` so far, and why the last did.
+
+    The bridge has Spark's own scan for these `tables`, and the `forgiving` ones ignore corrupt files.
+    """
+
+    run: str
+    stage: int
+    failed: list[int]
+    reason: str
+    tables: list[int]
+    forgiving: list[int]
+
+
+@dataclass(frozen=True)
+class SparksRange:
+    """A range as Spark reads one. If it `snaps`, it stands for those of Spark's own pieces that start in it."""
+
+    path: str
+    size: int
+    start: int
+    end: int
+    snaps: bool
+
+
+@dataclass(frozen=True)
+class SlotRanges:
+    """Each range is the piece with its place as the number."""
+
+    slot: int
+    table: int
+    columns: list[WantedColumn]
+    ranges: list[SparksRange]
+
+
+@dataclass(frozen=True)
+class RedoneTask:
+    """Spark's scans feed the `fragment`. With none, Spark's operators for the region give the task's rows."""
+
+    task: int
+    fragment: str | None
+    files: str
+    reads: list[SlotRanges]
+
+
+@dataclass(frozen=True)
+class RedoOrder:
+    tasks: list[RedoneTask]
+
+
+@dataclass(frozen=True)
 class Abandon:
     run: str
 
@@ -415,11 +467,15 @@ class Metric:
 
 @dataclass(frozen=True)
 class RunResult:
+    """One that `is_small` is worth a copy on the driver, in case an executor is lost."""
+
     stage: int
     partitions: list[list[BlockRange]]
     notes: list[str]
     metrics: list[Metric]
     spark_expressions: list[str]
+    bytes: int
+    is_small: bool
 
 
 @dataclass(frozen=True)

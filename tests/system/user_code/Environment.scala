@@ -3,10 +3,12 @@ package org.apache.spark.testing
 import java.io.{ByteArrayOutputStream, IOException}
 import java.net.URI
 
-import org.apache.hadoop.fs.{FileStatus, Path, RawLocalFileSystem}
+import org.apache.hadoop.fs.{FileStatus, FSDataOutputStream, Path, RawLocalFileSystem}
+import org.apache.hadoop.fs.permission.FsPermission
+import org.apache.hadoop.util.Progressable
 
-import org.apache.spark.{MapOutputTrackerMaster, ShuffleDependency, SparkConf, SparkContext, SparkEnv, TaskContext}
-import org.apache.spark.scheduler.MapStatus
+import org.apache.spark.{ExecutorAllocationClient, MapOutputTrackerMaster, ShuffleDependency, SparkConf, SparkContext, SparkEnv, TaskContext}
+import org.apache.spark.scheduler.{ExecutorDecommissionInfo, MapStatus}
 import org.apache.spark.shuffle._
 import org.apache.spark.shuffle.sort.SortShuffleManager
 
@@ -77,6 +79,34 @@ object Mishaps {
 
   def loseOutput(shuffle: Int): Unit =
     SparkEnv.get.mapOutputTracker.asInstanceOf[MapOutputTrackerMaster].unregisterAllMapAndMergeOutput(shuffle)
+
+  def decommission(spark: SparkContext): Unit = {
+    val backend = spark.schedulerBackend.asInstanceOf[ExecutorAllocationClient]
+    backend.decommissionExecutor(backend.getExecutorIds().head, ExecutorDecommissionInfo("test"), adjustTargetNumExecutors = false)
+  }
+}
+
+/** Local files under `flaky:`. The first try at a write's second task fails or halts, as `spark.test.write` says, once it has begun a file. */
+class FlakyFileSystem extends RawLocalFileSystem {
+  override def getUri: URI = URI.create("flaky:///")
+
+  override def create(path: Path, mode: FsPermission, replace: Boolean, buffer: Int, copies: Short, block: Long, progress: Progressable): FSDataOutputStream =
+    struck(super.create(path, mode, replace, buffer, copies, block, progress))
+
+  override def create(path: Path, replace: Boolean, buffer: Int, copies: Short, block: Long, progress: Progressable): FSDataOutputStream =
+    struck(super.create(path, replace, buffer, copies, block, progress))
+
+  private def struck(file: FSDataOutputStream): FSDataOutputStream = {
+    for (task <- Option(TaskContext.get()) if task.partitionId() == 1 && task.attemptNumber() + task.stageAttemptNumber() == 0) {
+      val habit = task.getLocalProperty("spark.test.write")
+      if (habit != null) {
+        file.writeBytes("PAR1")
+        file.close()
+        if (habit == "halts") Runtime.getRuntime.halt(1) else throw new IOException
+      }
+    }
+    file
+  }
 }
 
 /** Local files under `slow:`. The planner gets one file's status a second. */

@@ -1,0 +1,45 @@
+"""Which tasks Spark redoes after a failure, and which ranges of files it reads for them."""
+
+from dataclasses import replace
+
+from stoker.planner import redos
+from stoker.planner.messages.calls import Redo, Refusal
+from stoker.rewrite.ir import plans as p
+from stoker.rewrite.ir.formats import JsonLines
+from stoker.rewrite.ir.fragments import Files, Fragment, Sink, Split
+from stoker.rewrite.ir.types import LONG
+from stoker.rewrite.stages.cluster import Stage, Task
+
+SCAN, SIZE = p.Scan(0, (p.ScanColumn("id", LONG),)), 90_000
+CUT = [[("/a", 0, 50_000)], [("/a", 60_000, SIZE), ("/b", 0, 9000)], [("/b", 9000, SIZE), ("/c", 0, SIZE)]]
+
+
+def order(tasks, failed, scan=SCAN, forgiving=()):
+    files = (Files(((0, tuple(Split(path, SIZE, *edges) for path, *edges in task)),)) for task in tasks)
+    stage = Stage(0, 1, [Fragment(scan, Sink(final=True))], [Task(0, own, {}, {}) for own in files])
+    return redos.order(stage, Redo("", 0, failed, "", [0], list(forgiving)), plain=True)
+
+
+def ranges(answer):
+    return {task.task: [(r.path, r.start, r.end, r.snaps) for r in task.reads[0].ranges] for task in answer.tasks}
+
+
+def test_only_the_failed_task_is_redone():
+    assert ranges(order(CUT, [2])) == {2: [("/b", 9000, SIZE, False), ("/c", 0, SIZE, True)]}
+
+
+def test_a_file_that_may_be_ignored_in_part_is_read_in_sparks_pieces_by_all_its_tasks():
+    assert ranges(order(CUT, [0], forgiving=[0])) == {
+        0: [("/a", 0, 60_000, True)],
+        1: [("/a", 60_000, SIZE, True), ("/b", 0, 9000, False)],
+    }
+
+
+def test_ranges_of_text_hold_the_same_lines():
+    tasks = [[("/a", 0, 10), ("/a", 10, 5000), ("/a", 5000, SIZE), ("/b.gz", 0, 9000), ("/b.gz", 9000, SIZE)]]
+    edges = [own[1:3] for own in ranges(order(tasks, [0], replace(SCAN, text=JsonLines())))[0]]
+    assert edges == [(0, 0), (0, 4999), (4999, SIZE), (0, SIZE), (SIZE, SIZE)]
+
+
+def test_numbered_rows_are_not_redone():
+    assert isinstance(order(CUT, [0], replace(SCAN, numbered=True)), Refusal)

@@ -1,0 +1,57 @@
+"""A finished region's blocks are lost, and can't be made again alike. One task runs at a time, so some were used."""
+
+import pyarrow.parquet as pq
+import pytest
+from pyspark.sql import Observation
+from pyspark.sql import functions as f
+
+import stoker
+from tests import sessions
+from tests.oracle import configured, place
+from tests.system.losses import KEYS, SEVERAL_TASKS, TOTALS, removing_shuffle_files, struck, totals
+
+pytestmark = pytest.mark.long
+CHANGED = "a file changed after Spark listed it"
+
+
+@pytest.fixture
+def spark():
+    return sessions.session(**{"spark.master": "local[1]", "spark.default.parallelism": "4"})
+
+
+@pytest.mark.parametrize("adaptive", ["true", "false"])
+def test_collect_above_a_region_starts_again(spark, tmp_path, adaptive):
+    frame, spoil = totals(spark, tmp_path)
+    seen = Observation()
+    above = struck(frame, tmp_path, spoil, removing_shuffle_files()).observe(seen, f.count("*")).repartition(2)
+    with configured(spark, SEVERAL_TASKS | {"spark.sql.adaptive.enabled": adaptive}):
+        assert sorted(above.collect()) == sorted(above.toLocalIterator()) == TOTALS
+    assert (stoker.report(above).reruns, list(seen.get.values())) == ([CHANGED], [KEYS])
+
+
+def test_slices_that_were_partly_used(spark, tmp_path):
+    above = struck(totals(spark, tmp_path)[0], tmp_path, removing_shuffle_files())
+    assert sorted(above.collect()) == TOTALS
+    assert stoker.report(above).reruns == ["blocks were lost, and could not be made again"]
+
+
+@pytest.mark.parametrize("mode", ["append", "errorifexists", "ignore", "overwrite"])
+def test_write_starts_again(spark, tmp_path, mode):
+    frame, spoil = totals(spark, tmp_path)
+    above, before = struck(frame, tmp_path, spoil, removing_shuffle_files()), [(-1, 0)] * (mode == "append")
+    if before:
+        spark.createDataFrame(before, frame.schema).write.parquet(str(tmp_path / "out"))
+    with configured(spark, SEVERAL_TASKS):
+        above.write.mode(mode).parquet(str(tmp_path / "out"))
+    assert sorted(tuple(row.values()) for row in pq.read_table(tmp_path / "out").to_pylist()) == before + TOTALS
+    assert stoker.report(above).reruns == [CHANGED]
+
+
+def test_iterator_goes_on(spark, tmp_path):
+    frame, spoil = totals(spark, tmp_path)
+    rows = frame.toLocalIterator()
+    first = next(rows)
+    spoil()
+    removing_shuffle_files()()
+    assert sorted([first, *rows]) == TOTALS
+    assert place(stoker.report(frame)) == "native"
