@@ -116,12 +116,14 @@ def test_the_driver_chooses_the_files_that_a_job_would(spark, tmp_path):
 
     def chosen(condition):
         plan = spark.sql(f"SELECT id FROM {name} WHERE {condition}")._jdf.queryExecution().optimizedPlan()
-        return list(plan.collectLeaves().head().relation().location().inputFiles())
+        index = plan.collectLeaves().head().relation().location()
+        sizes = (getattr(index.preparedScan(), step)().toString() for step in ("total", "partition", "scanned"))
+        return list(index.inputFiles()), list(sizes)
 
     conditions = ("true", "g > 3", "id > 999999", "g IS NULL AND id < 50", "CAST(g AS STRING) LIKE '2%' OR g = 0")
     with configured(spark, STOCK):
         wanted = list(map(chosen, conditions))
-    assert len(set(map(len, wanted))) > 3
+    assert len({len(files) for files, _ in wanted}) > 3
     assert list(map(chosen, conditions)) == wanted
     spark.sql(f"SELECT sum(n) FROM {name}").collect()
     before = jobs()
@@ -131,7 +133,28 @@ def test_the_driver_chooses_the_files_that_a_job_would(spark, tmp_path):
     assert jobs() == before + 1
     compare(spark, exists)
     spark.sql(f"DELETE FROM {name} WHERE g > 3")
-    assert chosen("g > 3") == []
+    assert chosen("g > 3")[0] == []
+
+
+@pytest.mark.long
+def test_a_snapshot_is_asked_once_whether_it_has_vectors(spark, tmp_path):
+    name = table(spark, tmp_path, VECTORS, layout="PARTITIONED BY (b)")
+    query = f"SELECT sum(n) FROM {name} WHERE b AND id > (SELECT min(id) + 1 FROM {name})"
+
+    def queries_made(settings):
+        """By Delta, as Spark plans a scan."""
+        with configured(spark, settings):
+            execution = spark.sql(f"SELECT sum(n) FROM {name} WHERE id > 5")._jdf.queryExecution()
+            execution.optimizedPlan()
+            before = spark.range(1)._jdf.queryExecution().id()
+            execution.sparkPlan()
+            return spark.range(1)._jdf.queryExecution().id() - before - 1
+
+    for deleted in ("false", "NOT b AND id % 7 = 0", "id % 7 = 0"):
+        spark.sql(f"DELETE FROM {name} WHERE {deleted}")
+        compare(spark, query, variants=({}, FORCE_RERUN))
+        assert queries_made({}) == 0 < queries_made(STOCK)
+    compare(spark, f"SELECT count(n), sum(id) FROM {name} VERSION AS OF 0")
 
 
 @pytest.mark.long

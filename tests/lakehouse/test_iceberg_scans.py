@@ -1,5 +1,7 @@
 """Iceberg's tables, read by the engine and by Iceberg's own reader."""
 
+from pathlib import Path
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -40,6 +42,29 @@ def test_deleted_positions_and_metadata_columns(spark):
     )
     report = compare(spark, "SELECT *, _file, _pos, _spec_id, _partition FROM ice.scans.v2 WHERE id > 900 ORDER BY id")
     assert not by_icebergs_reader(report)
+
+
+@pytest.mark.long
+def test_positions_are_decoded_once_and_are_never_stale(spark):
+    name = "ice.scans.kept"
+    on_spark(spark, f"CREATE TABLE {name} USING iceberg TBLPROPERTIES ({MERGE_ON_READ}) AS {ROWS.format(0, 300)}")
+    query = f"SELECT count(price), sum(id) FROM {name}"
+    for step in (5, 7):
+        on_spark(spark, f"DELETE FROM {name} WHERE id % {step} = 0")
+        compare(spark, query, variants=BOTH)
+    for (snapshot,) in spark.table(f"{name}.snapshots").select("snapshot_id").collect():
+        compare(spark, f"{query} VERSION AS OF {snapshot}")
+
+    wanted = spark.sql(query).collect()
+    files = [Path(row.file_path.removeprefix("file:")) for row in spark.table(f"{name}.delete_files").collect()]
+    with configured(spark, {"spark.sql.iceberg.executor-cache.delete-files.enabled": "false"}):
+        for file in files:
+            file.write_bytes(bytes(file.stat().st_size))
+        assert spark.sql(query).collect() == wanted
+        for file in files:
+            file.unlink()
+        with pytest.raises(Exception, match="does not exist"):
+            spark.sql(query).collect()
 
 
 @pytest.mark.long

@@ -94,7 +94,6 @@ class DeltaJob private (
 }
 
 object DeltaJob {
-  private val Releases = Seq("3.3.", "4.4.")
   private val OptimizedWriter = DeltaCalls.Package + "perf.DeltaOptimizedWriterExec"
   private val Committer = DeltaCalls.Package + "files.DelayedCommitProtocol"
   private val BinSize = "spark.databricks.delta.optimizeWrite.binSize"
@@ -110,8 +109,7 @@ object DeltaJob {
     }
     try for {
       committer <- the[FileCommitProtocol]
-      release = DeltaTable.module("io.delta.package").call[String]("VERSION")
-      _ <- demand(Releases.exists(release.startsWith), s"a write by Delta $release")
+      _ <- demand(DeltaTable.isTested, s"a write by Delta ${DeltaTable.release}")
       _ <- demand(committer.className == Committer, s"the commit protocol ${committer.className}")
       top <- the[SparkPlan]
       hadoopJob <- the[Job]

@@ -42,7 +42,6 @@ class DeltaTable private (pruned: FileSourceScanExec) extends FileTable(pruned) 
     val mapping = format.call[AnyRef]("columnMappingMode").call[String]("name")
     val declared = format.call[StructType]("referenceSchema").fieldNames.toSet
     val features = format.call[AnyRef]("protocol").call[Iterable[String]]("readerFeatureNames").toList
-    val release = module("io.delta.package").call[String]("VERSION")
     val facts = plain.copy(largest = if (isLimited(scan) && prepared.isEmpty) None else largest, delta = Some(DeltaFacts(release, mapping, features, plain.dataColumns.filterNot(declared))))
     if (mapping == "none") facts
     else {
@@ -75,7 +74,7 @@ class DeltaTable private (pruned: FileSourceScanExec) extends FileTable(pruned) 
 }
 
 object DeltaTable {
-  private val Format = "org.apache.spark.sql.delta.DeltaParquetFileFormat"
+  val Format = "org.apache.spark.sql.delta.DeltaParquetFileFormat"
   private val IsDeleted = "__delta_internal_is_row_deleted"
 
   def of(scan: FileSourceScanExec): Option[DeltaTable] = Some(scan).filter(_.relation.fileFormat.className == Format).map { _ =>
@@ -99,6 +98,11 @@ object DeltaTable {
       scan.copy(partitionFilters = ofPartitions ++ scan.partitionFilters.filter(Tables.needsSubquery), dataFilters = ofData)
     }
   }
+
+  def release: String = module("io.delta.package").call[String]("VERSION")
+
+  /** Whether Stoker may rely on this release's inner workings. */
+  def isTested: Boolean = Seq("3.3.", "4.4.").exists(release.startsWith(_))
 
   /** One of Delta's Scala objects. */
   def module(name: String): AnyRef = Utils.classForName[AnyRef](name + "$").getField("MODULE$").get(null)

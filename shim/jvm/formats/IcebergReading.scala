@@ -20,6 +20,8 @@ import org.apache.spark.util.Utils
  * brings the table and its credentials. A `task` is any of the scan's tasks for a file.
  */
 class IcebergReading(template: InputPartition) extends FileAccess {
+  @transient private lazy val lengths = TrieMap.empty[String, Long]
+
   private def named(name: String) = template.sibling(s"org.apache.iceberg.$name")
 
   private def json(parser: String, value: AnyRef) = callStatic[String](named(parser), "toJson", value)
@@ -50,31 +52,39 @@ class IcebergReading(template: InputPartition) extends FileAccess {
 
   /** Deletes by equality need the file's rows. The others are positions already. */
   def deletedPlaces(task: AnyRef)(deleted: Long => Unit): Unit = {
-    val columns = Seq("ROW_POSITION", "IS_DELETED").map(IcebergReading.metadataColumn(template, _))
     if (task.all("deletes").exists(IcebergFile.isByEquality)) {
       IcebergReading.keySets.acquire()
-      try Utils.tryWithResource(reader(wholeFile(task, withDeletes = true), columns)) { rows =>
+      try Utils.tryWithResource(reader(wholeFile(task, withDeletes = true), markColumns)) { rows =>
         while (rows.next()) if (rows.get.getBoolean(1)) deleted(rows.get.getLong(0))
       } finally IcebergReading.keySets.release()
-    } else {
-      Utils.tryWithResource(reader(task, columns)) { unread =>
-        val arguments = Seq(unread, IcebergFile.location(task), task.get[AnyRef]("deletes"), construct[AnyRef](named("deletes.DeleteCounter")), Boolean.box(true))
-        val places = construct[AnyRef](named("spark.source.BaseReader$SparkDeleteFilter"), arguments: _*).get[AnyRef]("deletedRowPositions")
-        val each = new LongConsumer { override def accept(place: Long): Unit = deleted(place) }
-        named("deletes.PositionDeleteIndex").getMethod("forEach", classOf[LongConsumer]).invoke(places, each)
-      }
-    }
+    } else IcebergPositions.foreach(IcebergFile.location(task), task.all("deletes").map(asItIs).toSet, loadPositions(task, _))(deleted)
+  }
+
+  private def markColumns = Seq("ROW_POSITION", "IS_DELETED").map(IcebergReading.metadataColumn(template, _))
+
+  /** Fails, as its reader would, if the file is gone or these credentials may not read it. */
+  private def asItIs(deletes: AnyRef): IcebergPositions.DeleteFile = {
+    val location = deletes.get[String]("location")
+    val length = lengths.getOrElseUpdate(location, input(location).get[Long]("getLength"))
+    IcebergPositions.DeleteFile(location, length, deletes.get[AnyRef]("contentOffset"), deletes.get[Long]("recordCount"))
+  }
+
+  private def loadPositions(task: AnyRef, deleted: Long => Unit): Unit = Utils.tryWithResource(reader(task, markColumns)) { unread =>
+    val arguments = Seq(unread, IcebergFile.location(task), task.get[AnyRef]("deletes"), construct[AnyRef](named("deletes.DeleteCounter")), Boolean.box(true))
+    val places = construct[AnyRef](named("spark.source.BaseReader$SparkDeleteFilter"), arguments: _*).get[AnyRef]("deletedRowPositions")
+    val each = new LongConsumer { override def accept(place: Long): Unit = deleted(place) }
+    named("deletes.PositionDeleteIndex").getMethod("forEach", classOf[LongConsumer]).invoke(places, each)
   }
 
   def loader: ClassLoader = template.getClass.getClassLoader
 
-  private def input(path: String) = template.get[AnyRef]("io").call[AnyRef]("newInputFile", IcebergPaths.location(path))
+  private def input(location: String) = template.get[AnyRef]("io").call[AnyRef]("newInputFile", location)
 
-  override def size(path: String): Long = input(path).get[Long]("getLength")
+  override def size(path: String): Long = input(IcebergPaths.location(path)).get[Long]("getLength")
 
   override def read(path: String, offset: Long, length: Int): Array[Byte] = {
     val (bytes, ranged) = (new Array[Byte](length), named("io.RangeReadable"))
-    Utils.tryWithResource(input(path).get[InputStream]("newStream")) { stream =>
+    Utils.tryWithResource(input(IcebergPaths.location(path)).get[InputStream]("newStream")) { stream =>
       if (ranged.isInstance(stream)) {
         ranged.getMethod("readFully", classOf[Long], classOf[Array[Byte]]).invoke(stream, Long.box(offset), bytes)
       } else {

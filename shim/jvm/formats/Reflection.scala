@@ -22,6 +22,13 @@ object Reflection {
     /** The items of the Java collection that such a method gives. */
     def all(name: String): Seq[AnyRef] = get[java.util.Collection[AnyRef]](name).toArray.toVector
 
+    /** Of a case class, with these values for the constructor's parameters of those names. */
+    def copied(changes: Map[String, AnyRef]): AnyRef = {
+      val names = owner.getClass.getConstructors.maxBy(_.getParameterCount).getParameters.toList.map(_.getName)
+      require(changes.keys.forall(names.contains))
+      construct[AnyRef](owner.getClass, names.map(name => changes.getOrElse(name, get[AnyRef](name))): _*)
+    }
+
     /** A class from the loader of this object's library. */
     def sibling(name: String): Class[_] = Class.forName(name, true, owner.getClass.getClassLoader)
   }

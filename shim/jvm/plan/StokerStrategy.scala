@@ -45,7 +45,7 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
   private def planStock(root: LogicalPlan): SparkPlan = {
     val outer = planning.get
     planning.set(root)
-    try sparkPlanner().plan(ReturnAnswer(root)).next()
+    try DeltaVectorScans.within(sparkPlanner(), root).plan(ReturnAnswer(root)).next()
     finally planning.set(outer)
   }
 
