@@ -73,25 +73,28 @@ def _driver_memory() -> str:
 
 
 def measure(
-    spark: SparkSession, name: str, query: str, rounds: int, parquet: SparkSession | None = None
+    spark: SparkSession, name: str, query: str, rounds: int, parquet: SparkSession | None = None, turn: int = 0
 ) -> QueryResult:
     """Compares the answers of every round. A failure with Stoker on counts as a difference.
 
-    Stoker is also timed in the session `parquet`.
+    Stoker is also timed in the session `parquet`. The run right after Spark's meets its garbage and its compilations,
+    and the next finds the same query just run. So the two take turns to go first, and `parquet` has the odd turns.
     """
     spark_times, stoker_times, parquet_times, fault = [], [], [], None
-    for _ in range(rounds):
+    for round_ in range(rounds):
         plain = _run(spark, query, enabled=False)
         spark_times.append(plain.seconds)
         began = time.perf_counter()
         try:
-            fast = _run(spark, query, enabled=True)
-            if parquet:
-                parquet_times.append(_run(parquet, query, enabled=True).seconds)
+            sessions = [spark, parquet] if parquet else [spark]
+            runs = {own: _run(own, query, enabled=True) for own in sessions[:: -1 if (turn + round_) % 2 else 1]}
         except _SPARK_ERRORS as error:
             seconds = time.perf_counter() - began
             return QueryResult(name, min(spark_times), seconds, f"it failed with {_summary(error)}", [], [], [])
+        fast = runs[spark]
         stoker_times.append(fast.seconds)
+        if parquet:
+            parquet_times.append(runs[parquet].seconds)
         fault = fault or exact_difference(plain.answer, fast.answer, sort_columns(query))
     where = (fast.report.native_operators, fast.report.spark_operators, fast.report.reruns)
     return QueryResult(name, min(spark_times), min(stoker_times), fault, *where, min(parquet_times, default=None))

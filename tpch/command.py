@@ -59,9 +59,9 @@ def _benchmark(
         parquet = benchmark.beside(spark, tables) if lakehouse else None
         task = progress.add_task("warm-up", total=len(names))
         benchmark.measure(spark, names[0], texts[names[0]], 1, parquet)
-        for name in names:
+        for turn, name in enumerate(names):
             progress.update(task, description=name)
-            measured.append(benchmark.measure(spark, name, texts[name], options.rounds, parquet))
+            measured.append(benchmark.measure(spark, name, texts[name], options.rounds, parquet, turn))
             progress.console.print(display.line(measured[-1]))
             progress.advance(task)
         master, cores = properties["spark.master"], spark.sparkContext.defaultParallelism

@@ -1,12 +1,13 @@
 import json
 import sys
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 from pyspark.sql.types import DecimalType, StringType, StructField, StructType
 
 from stoker.answers.rows import Answer, exact_difference
-from stoker.tpch import command
+from stoker.tpch import benchmark, command
 from stoker.tpch.results import QueryResult, Results
 
 SCHEMA = StructType([StructField("name", StringType()), StructField("value", DecimalType(10, 2))])
@@ -96,3 +97,17 @@ def test_a_format_needs_a_spark_that_it_fits(machine, cli):
 def test_refuses_to_compare_spark_with_itself(machine, cli):
     machine.install("3.4.0")
     assert "Stoker knows 3.5 to 4.3" in cli("tpch").refused()
+
+
+def test_a_format_and_parquet_take_turns_to_follow_spark(monkeypatch):
+    order = []
+
+    def run(session, _, *, enabled):
+        order.append(session if enabled else "spark")
+        report = SimpleNamespace(native_operators=[session], spark_operators=[], reruns=[])
+        return SimpleNamespace(seconds=len(session), answer=Answer(SCHEMA, [A]), report=report)
+
+    monkeypatch.setattr(benchmark, "_run", run)
+    result = benchmark.measure("delta", "q2", "SELECT 1", 2, "parquet", turn=1)
+    assert order == ["spark", "parquet", "delta", "spark", "delta", "parquet"]
+    assert result == QueryResult("q2", len("delta"), len("delta"), None, ["delta"], [], [], len("parquet"))
