@@ -142,11 +142,11 @@ class Scans:
         scans = dict.fromkeys(_scans_in(plan))
         self._batches = {scan: _batches(scan, files[scan.source], space.room) for scan in {scan for scan, _ in scans}}
         reads, left = {}, space.room
-        for key in scans:
-            for first in self._batches[key[0]][:1]:
-                if first.bytes <= left and any(first.layout):
-                    reads[key], left = _read(*key, first), left - first.bytes
-        self._ahead = dict(zip(reads, self._gpu.read_parquet(list(reads.values())), strict=True))
+        for scan, condition in scans:
+            first = next(iter(self._batches[scan]), None)
+            if first and first.bytes <= left and any(first.layout):
+                reads[scan, condition], left = _read(scan, condition, first), left - first.bytes
+        self._ahead = dict(zip(reads, self._gpu.read_parquet(list(reads.values())), strict=True)) if reads else {}
 
     def stream(self, plan: Scan, condition: Expr | None = None) -> Iterator[Chunk]:
         """Keeps the order of the splits. It may leave out rows that fail the condition, but need not."""

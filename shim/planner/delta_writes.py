@@ -1,6 +1,6 @@
 """Which of Delta's writes are encoded natively. `DeltaJob.scala` hands their files to Delta's own writer."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from stoker.native.duckdb import query
@@ -68,7 +68,7 @@ def translate(
     files: SparkNode,
     done: Mapping[int, Native],
     context: Context,
-    translate_node: Callable[[SparkNode, Mapping[int, Native], Context], Native],
+    translate_node: writes.NodeTranslator,
 ) -> tuple[SparkNode, Native, Write]:
     """The operator whose rows are written, their plan, and how they are written."""
     facts, (root,) = files.data.write, files.children

@@ -1,6 +1,6 @@
 """Which of Iceberg's writes are encoded natively. Their regions take in the shuffle and the sort that it asks for."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -15,7 +15,7 @@ from stoker.planner.spark_plan import SparkNode, column_id
 from stoker.planner.translation import Native
 from stoker.rewrite import partitions
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import Column, Expr, SortKey, walk
+from stoker.rewrite.ir.expressions import Column, Expr, SortKey, columns_in
 from stoker.rewrite.ir.formats import Parquet, Spread, Write
 from stoker.rewrite.ir.nodes import Unsupported
 from stoker.rewrite.rules.ask_spark_once import asked_beneath
@@ -23,7 +23,6 @@ from stoker.rewrite.stages.launcher import MAX_PARTITIONS
 
 _PREFIX = "write.parquet."
 _CODECS = {"uncompressed": "none", "snappy": "snappy", "gzip": "gzip", "zstd": "zstd", "lz4_raw": "lz4"}
-_GZIP_LEVELS = {"DEFAULT_COMPRESSION": 6, "BEST_SPEED": 1, "BEST_COMPRESSION": 9}
 _SIZES = {"row-group-size-bytes": 128 << 20, "page-size-bytes": 1 << 20, "dict-size-bytes": 2 << 20}
 _DICTIONARY = "parquet.enable.dictionary"
 _FOLLOWED = {_DICTIONARY, *(_PREFIX + name for name in (*_SIZES, "compression-codec", "compression-level"))}
@@ -33,15 +32,6 @@ _OF_NO_CONCERN = tuple(_PREFIX + name for name in ("shred-variants", "variant-",
 _ARROW_PER_SHUFFLED_BYTE = 3
 
 
-def _level(settings: Mapping[str, str], codec: str) -> int | None:
-    key = _PREFIX + "compression-level"
-    if codec == "zstd":
-        return writes.number(settings, key, 1, 22) if key in settings else 3
-    if codec == "gzip" and settings.get(key, "DEFAULT_COMPRESSION") not in _GZIP_LEVELS:
-        raise Unsupported(f"the value of {key}")
-    return _GZIP_LEVELS[settings.get(key, "DEFAULT_COMPRESSION")] if codec == "gzip" else None
-
-
 def _encoding(facts: IcebergWriteFacts) -> Write:
     """Any other of Parquet's properties, such as for a bloom filter, leaves the write to Iceberg."""
     settings = facts.settings
@@ -49,15 +39,12 @@ def _encoding(facts: IcebergWriteFacts) -> Write:
         raise Unsupported(f"the table property {unknown[0].partition('.column.')[0]}")
     if (codec := _CODECS.get(settings.get(_PREFIX + "compression-codec", "gzip").lower())) is None:
         raise Unsupported("the table's compression")
-    group, page, dictionary = (
-        writes.number(settings, _PREFIX + name, 1, 2**31 - 1) if _PREFIX + name in settings else default
-        for name, default in _SIZES.items()
-    )
+    group, page, dictionary = (writes.number(settings, _PREFIX + name, default) for name, default in _SIZES.items())
     encoding = Parquet(
         (("iceberg.schema", facts.iceberg_schema),),
         tuple(facts.field_ids),
         codec=codec,
-        level=_level(settings, codec),
+        level=writes.compression_level(settings, codec, _PREFIX + "compression-level"),
         dictionary=settings.get(_DICTIONARY, "true").lower() == "true",
         page_bytes=page,
         dictionary_page_bytes=dictionary,
@@ -88,16 +75,15 @@ def _expressions(exported: object) -> list[SparkExpression]:
     return msgspec.convert(exported, list[SparkExpression])
 
 
-def _reads(expr: Expr) -> set[Expr]:
-    return {part for part in walk(expr) if isinstance(part, Column)}
-
-
 def _order(sort: SparkNode | None, facts: IcebergWriteFacts, scope: Scope, data: Iterable[Expr]) -> tuple[SortKey, ...]:
     """Without the keys that only serve Iceberg's writers, which can't all keep several files open."""
     if not sort or len(sort.fields.sort_order) <= facts.needless_keys:
         return ()
-    keys, written = map(scope.sort_key, sort.fields.sort_order), set(data)
-    return tuple(key for key in keys if not facts.deletes or _reads(key.value) <= written)
+    keys, written = (
+        map(scope.sort_key, sort.fields.sort_order),
+        {column.index for column in data if isinstance(column, Column)},
+    )
+    return tuple(key for key in keys if not facts.deletes or columns_in(key.value) <= written)
 
 
 @dataclass(frozen=True)
@@ -176,7 +162,7 @@ def translate(
     command: SparkNode,
     done: Mapping[int, Native],
     context: Context,
-    translate_node: Callable[[SparkNode, Mapping[int, Native], Context], Native],
+    translate_node: writes.NodeTranslator,
 ) -> tuple[SparkNode, Native, Write]:
     """The write's columns are all `computed` from the plan's, which is then what has to pay. See `finished`."""
     facts, (root,) = command.data.iceberg_write, command.children

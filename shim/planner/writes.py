@@ -35,12 +35,28 @@ _ZSTD_LEVEL, _GZIP_LEVEL, _DICTIONARY = (
 )
 _OF_NO_CONCERN = ("parquet.compression", "parquet.filter.", "parquet.read.", "parquet.hadoop.vectored.", "zlib.")
 
+NodeTranslator = Callable[[SparkNode, Mapping[int, Native], Context], Native]
 
-def number(settings: Mapping[str, str], key: str, least: int, most: int) -> int:
+
+def number(settings: Mapping[str, str], key: str, default: int = 0, most: int = 2**31 - 1) -> int:
+    """A setting that must be positive."""
+    if key not in settings:
+        return default
     text = settings[key].strip()
-    if not text.isascii() or not text.isdigit() or not least <= int(text) <= most:
+    if not text.isascii() or not text.isdigit() or not 1 <= int(text) <= most:
         raise Unsupported(f"the value of {key}")
     return int(text)
+
+
+def compression_level(settings: Mapping[str, str], codec: str, key: str) -> int | None:
+    """None for a codec that has no levels."""
+    if codec == "zstd":
+        return number(settings, key, default=3, most=22)
+    if codec != "gzip":
+        return None
+    if not (level := _GZIP_LEVELS.get(settings.get(key, "DEFAULT_COMPRESSION"))):
+        raise Unsupported(f"the value of {key}")
+    return level
 
 
 def _encoding(fields: WriteFacts) -> dict[str, Any]:
@@ -51,12 +67,8 @@ def _encoding(fields: WriteFacts) -> dict[str, Any]:
     for key in settings:
         if key not in (*_SIZES, _DICTIONARY) and not key.startswith(_OF_NO_CONCERN):
             raise Unsupported(f"the setting {key}")
-    level = None
-    if codec == "zstd":
-        level = number(settings, _ZSTD_LEVEL, 1, 22) if _ZSTD_LEVEL in settings else 3
-    elif codec == "gzip" and not (level := _GZIP_LEVELS.get(settings.get(_GZIP_LEVEL, "DEFAULT_COMPRESSION"))):
-        raise Unsupported(f"the value of {_GZIP_LEVEL}")
-    sizes = {name: number(settings, key, 1, 2**31 - 1) for key, name in _SIZES.items() if key in settings}
+    level = compression_level(settings, codec, _ZSTD_LEVEL if codec == "zstd" else _GZIP_LEVEL)
+    sizes = {name: number(settings, key) for key, name in _SIZES.items() if key in settings}
     return sizes | {
         "codec": codec,
         "level": level,
@@ -155,7 +167,7 @@ def translate(
     command: SparkNode,
     done: Mapping[int, Native],
     context: Context,
-    translate_node: Callable[[SparkNode, Mapping[int, Native], Context], Native],
+    translate_node: NodeTranslator,
 ) -> tuple[SparkNode, Native, Write]:
     """The operator whose rows are written, their plan, and how they are written."""
     fields, (files,) = command.data.write, command.children
@@ -172,7 +184,7 @@ def beneath(
     write: Write,
     done: Mapping[int, Native],
     context: Context,
-    translate_node: Callable[[SparkNode, Mapping[int, Native], Context], Native],
+    translate_node: NodeTranslator,
     buckets: SparkNode | None = None,
 ) -> tuple[Native, Write]:
     """The plan for the rows of `root`, and the write with the sorts and the layout that it takes in from there.

@@ -1,6 +1,11 @@
 """The releases of Delta and Iceberg for each Spark, and a session that has both."""
 
+import json
+import subprocess
+import sys
+
 from tests import downloads, sessions, spark_versions
+from tests.lakehouse import other_readers
 
 JARS = {
     "4.1": (
@@ -18,6 +23,7 @@ JARS = {
         "org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:1.12.0",
     ),
 }
+READERS = {"delta": "deltalake", "iceberg": "pyiceberg"}
 VARIABLE = "STOKER_TEST_LAKEHOUSE"
 SETTINGS = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension,"
@@ -38,3 +44,16 @@ def environment(release):
 
 def session(**settings):
     return sessions.session(**SETTINGS | settings)
+
+
+def by_other_reader(using, folders, conditions, key, columns="*"):
+    """For each table, its `rows` and the `keys` that meet each condition, or else the reader's `refusal`."""
+    packages = {"PYTHONPATH": str(downloads.python_packages(READERS[using], READERS[using]))}
+    question = json.dumps([list(map(str, folders)), using, list(conditions), key, columns])
+    return json.loads(subprocess.check_output([sys.executable, other_readers.__file__, question], env=packages))
+
+
+def ids_by_other_reader(using, folder, conditions):
+    (found,) = by_other_reader(using, [folder], conditions, "id", "id")
+    assert "refusal" not in found, found
+    return found["keys"]

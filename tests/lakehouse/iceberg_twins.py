@@ -1,24 +1,16 @@
 """Two Iceberg tables that get the same statements, one with Stoker off. All that Iceberg records has to agree."""
 
 import itertools
-import json
-import subprocess
-import sys
 from collections import defaultdict
 from pathlib import Path
 
 import pyarrow.parquet as pq
 
 import stoker
-from tests import downloads, sessions
+from tests import sessions
 from tests.oracle import STOCK, configured, place
 
 METRICS = ("record_count", "value_counts", "null_value_counts", "nan_value_counts", "lower_bounds", "upper_bounds")
-_BY_PYICEBERG = """
-import json, sys
-from pyiceberg.table import StaticTable
-table = StaticTable.from_metadata(sys.argv[1])
-print(json.dumps([sorted(table.scan(own, ("id",)).to_arrow()["id"].to_pylist()) for own in sys.argv[2:]]))"""
 _numbers = itertools.count()
 
 
@@ -28,14 +20,6 @@ def writer_of(path):
 
 def folder_of(table):
     return Path(sessions.SCRATCH, "iceberg", *table.split(".")[1:])
-
-
-def ids_by_pyiceberg(table, conditions):
-    metadata = folder_of(table) / "metadata"
-    latest = metadata / f"v{(metadata / 'version-hint.text').read_text().strip()}.metadata.json"
-    packages = {"PYTHONPATH": str(downloads.python_packages("pyiceberg", "pyiceberg"))}
-    command = [sys.executable, "-c", _BY_PYICEBERG, latest, *conditions]
-    return json.loads(subprocess.run(command, env=packages, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def _layout(path):

@@ -1,7 +1,4 @@
-"""Reads tables without Spark: `python other_readers.py FORMAT FOLDERS CONDITIONS`, with lists in JSON.
-
-For each folder it prints the rows, and then the keys that meet each condition; or the reader's refusal.
-"""
+"""Reads tables without Spark: `formats.by_other_reader` runs this file, where the readers are installed."""
 
 import json
 import os
@@ -26,17 +23,17 @@ def by_pyiceberg(folder):
     return lambda columns, condition: table.scan(condition, (columns,)).to_arrow()
 
 
-def answers(using, folder, conditions):
+def answers(folder, using, conditions, key, columns):
     try:
         read = (by_deltalake if using == "delta" else by_pyiceberg)(folder)
-        rows = read("*", "true")
+        rows = read(columns, "true")
     except Exception as error:
         return {"refusal": f"{type(error).__name__}: {error}"}
-    keys = [sorted(read("k", condition)["k"].to_pylist()) for condition in conditions]
+    keys = [sorted(read(key, condition)[key].to_pylist()) for condition in conditions]
     return {"rows": sorted(map(repr, rows.to_pylist())), "keys": keys}
 
 
 if __name__ == "__main__":
-    folders, conditions = map(json.loads, sys.argv[2:])
-    print(json.dumps([answers(sys.argv[1], folder, conditions) for folder in folders]), flush=True)
+    folders, *question = json.loads(sys.argv[1])
+    print(json.dumps([answers(folder, *question) for folder in folders]), flush=True)
     os._exit(0)  # deltalake's threads can abort an orderly exit.

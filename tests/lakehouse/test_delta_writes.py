@@ -1,15 +1,12 @@
 """Natively encoded Delta writes, against the same writes by Delta's own writer."""
 
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 
 import stoker
-from tests import downloads
 from tests.lakehouse.delta_commits import last_commit
+from tests.lakehouse.formats import ids_by_other_reader
 from tests.oracle import DISTRIBUTED, FORCE_RERUN, STOCK, answer, assert_same_rows, configured
 from tests.queries import tables
 
@@ -108,13 +105,7 @@ def test_partitions_and_readers(spark, tmp_path):
         assert ids
         assert sorted(row.id for row in found) == sorted(2 * ids)
 
-    script = (
-        "import deltalake, sys; table = deltalake.DeltaTable(sys.argv[1]);"
-        "print(sorted(table.to_pyarrow_table(filters=[('id', '>=', 38)])['id'].to_pylist()), flush=True); os._exit(0)"
-    )
-    path = {"PYTHONPATH": str(downloads.python_packages("deltalake", "deltalake"))}
-    read = subprocess.check_output([sys.executable, "-c", f"import os; {script}", tmp_path], env=os.environ | path)
-    assert json.loads(read) == [38, 38, 39, 39]
+    assert ids_by_other_reader("delta", tmp_path, ["id >= 38"]) == [[38, 38, 39, 39]]
 
 
 @pytest.mark.long

@@ -4,7 +4,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import stoker
-from tests.lakehouse.iceberg_twins import Twins, ids_by_pyiceberg
+from tests.lakehouse.formats import ids_by_other_reader
+from tests.lakehouse.iceberg_twins import Twins, folder_of
 from tests.oracle import DISTRIBUTED, FORCE_RERUN, STOCK, configured, place
 from tests.queries import tables
 
@@ -50,7 +51,7 @@ def test_metrics_modes_and_readers_that_use_them(twins):
     conditions = ["s = 'straße'", "s > 'x'", "x <= -2.25", "n > 900.00", "y IS NULL", "id = 1499", "r.q = '北京'"]
     wanted = [sorted(row.id for row in twins.rows(f"SELECT id FROM awkward WHERE {own}")) for own in conditions]
     assert all(wanted)
-    assert ids_by_pyiceberg(twins.own, conditions) == wanted
+    assert ids_by_other_reader("iceberg", folder_of(twins.own), conditions) == wanted
     for condition in (*conditions, "`f-1` = float('NaN')", "y = double('NaN')", "text > '北'", "m < 0"):
         assert twins.agree(f"SELECT id FROM {{}} WHERE {condition}")
 
@@ -152,7 +153,7 @@ def test_deletes_in_several_specs_for_writers_that_need_them_sorted(twins):
     )
     twins.run(MERGE, where="native")
     twins.run("DELETE FROM {} WHERE k % 2 = 0", DISTRIBUTED, where="native")
-    assert ids_by_pyiceberg(twins.own, ["id >= 0"]) == [
+    assert ids_by_other_reader("iceberg", folder_of(twins.own), ["id >= 0"]) == [
         sorted(row.id for row in twins.rows(f"SELECT id FROM {twins.stock}"))
     ]
 

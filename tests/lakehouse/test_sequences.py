@@ -1,8 +1,6 @@
 """Random statements change one table with Stoker off and its twin with Stoker on. Every snapshot must agree."""
 
 import json
-import subprocess
-import sys
 from collections import Counter
 from pathlib import Path
 
@@ -10,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import stoker
-from tests import downloads, sessions
-from tests.lakehouse import other_readers
+from tests import sessions
+from tests.lakehouse.formats import by_other_reader
 from tests.lakehouse.sequences import VALUES, DeltaSequence, IcebergSequence
 from tests.oracle import FORCE_RERUN, STOCK, configured, place
 
@@ -66,7 +64,7 @@ class Table:
 
 
 class DeltaTable(Table):
-    prefix, parent, reader = "", "warehouse", "deltalake"
+    prefix, parent = "", "warehouse"
 
     @property
     def lineage(self):
@@ -90,7 +88,7 @@ class DeltaTable(Table):
 
 
 class IcebergTable(Table):
-    prefix, parent, reader = "ice.db.", "iceberg/db", "pyiceberg"
+    prefix, parent = "ice.db.", "iceberg/db"
 
     @property
     def lineage(self):
@@ -136,10 +134,7 @@ def check_filters(sequence, stock, own):
     assert keys_meeting(own, tests, {}) == wanted
 
     shared = {test: plain for test, plain in pairs if plain}
-    arguments = map(json.dumps, ([str(stock.folder), str(own.folder)], list(shared.values())))
-    packages = {"PYTHONPATH": str(downloads.python_packages(own.reader, own.reader))}
-    command = [sys.executable, other_readers.__file__, sequence.using, *arguments]
-    theirs, ours = json.loads(subprocess.run(command, env=packages, stdout=subprocess.PIPE, check=True).stdout)
+    theirs, ours = by_other_reader(sequence.using, [stock.folder, own.folder], shared.values(), "k")
     if "refusal" in theirs:
         assert "delta.enableTypeWidening" in sequence.properties, theirs
         return
