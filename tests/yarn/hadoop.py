@@ -25,7 +25,7 @@ USER = "analyst"
 # Short runs would spend more on the optimising compiler than they gain.
 QUICK_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
-_SPARKS_JARS = re.compile(r"hadoop-client-|slf4j-api|jcl-over|log4j-|py4j|jakarta\.(xml|activation)|snappy|leveldb")
+_SPARKS_JARS = re.compile(r"hadoop-client-|slf4j-api|commons-logging|jcl-|log4j-|py4j|.*(activation|xml\.bind)|leveldb")
 _RESOURCE_MANAGER = ("address", "scheduler.address", "resource-tracker.address", "admin.address", "webapp.address")
 _KILL = re.compile(r"containerID=(\w+)\] is running (.*beyond .*)")
 _USE = re.compile(r"container-id (\S+): (\S+) (\w+) of (\S+) (\w+) physical memory used")
@@ -61,6 +61,7 @@ def _masters(folder):
         "hadoop.tmp.dir": folder / "masters",
         "dfs.namenode.http-address": "127.0.0.1:0",
         "dfs.namenode.fs-limits.min-block-size": 0,
+        "dfs.namenode.metrics.logger.period.seconds": 0,
         "dfs.namenode.resource.du.reserved": 0,
         "yarn.scheduler.capacity.root.queues": "default",
         "yarn.scheduler.capacity.root.default.capacity": 100,
@@ -74,6 +75,7 @@ def _node(folder, name, largest, inherited):
     return {
         "hadoop.tmp.dir": folder / name,
         "dfs.datanode.hostname": name,
+        "dfs.datanode.metrics.logger.period.seconds": 0,
         **{f"dfs.datanode.{own}": "127.0.0.1:0" for own in ("address", "ipc.address", "http.address")},
         **{f"yarn.nodemanager.{own}": f"{name}:0" for own in ("address", "localizer.address", "webapp.address")},
         "yarn.nodemanager.log-dirs": folder / name / "logs",
