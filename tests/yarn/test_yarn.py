@@ -25,7 +25,7 @@ QUERIES = queries(SCALE)
 MODES = ["client", "cluster"]
 KINDS = ("o_orderkey + {}", "o_totalprice * {}", "concat(o_clerk, '{}')", "date_add(o_orderdate, {})")
 WRITES = {
-    "partitioned": ("SELECT *, year(l_shipdate) * 100 + month(l_shipdate) AS month FROM lineitem", ["month"]),
+    "partitioned": ("SELECT *, year(l_shipdate) AS year FROM lineitem", ["year"]),
     "wide": (f"SELECT {', '.join(f'{KINDS[n % 4].format(n)} AS c{n}' for n in range(300))} FROM orders", []),
 }
 # At this scale a query is otherwise one task.
