@@ -10,6 +10,7 @@ from typing import Protocol
 import pyarrow as pa
 
 from stoker.native.failures import Rerun
+from stoker.native.io.scratch import Place
 from stoker.native.io.sources import Sources
 from stoker.native.messages import Container
 from stoker.rewrite.ir.fragments import Split
@@ -22,19 +23,25 @@ class Limits:
 
     `budget` is for the whole process, which is watched only if it has one. The worker's files may take `disk_share`
     of what would be free without them. In a `container`, the budget gives way to the other processes.
+    A worker whose `folder` is its memory only measures Spark's `disk`.
     """
 
     threads: int
     memory: int
-    folder: Path
+    folder: Place
     gpu: str | None = None
     budget: int | None = None
     disk_share: float = 0.5
     container: Container | None = None
+    disk: Path = Path()
 
     @property
-    def spill_folder(self) -> Path:
-        return self.folder / "spill"
+    def watched_disk(self) -> Path:
+        return self.folder if isinstance(self.folder, Path) else self.disk
+
+    @property
+    def spill_folder(self) -> Path | None:
+        return self.folder / "spill" if isinstance(self.folder, Path) else None
 
 
 class Cancellation:

@@ -57,18 +57,21 @@ class UserCodeLists:
 
 @dataclass(frozen=True)
 class WorkerLaunch:
+    """`disk` is one of Spark's local folders. The worker has its own `folder` there, unless Spark encrypts those."""
+
     secret: str = field(repr=False)
-    folder: str
+    folder: str | None
     executor: Executor
     user_code: UserCodeLists
+    disk: str = "."
 
 
 @dataclass(frozen=True)
 class Spool:
-    """A file of blocks. Spools with the same `broadcast` have the same rows."""
+    """A file of blocks. Spools with the same `broadcast` have the same rows. One with no path is sent on request."""
 
     slot: int
-    path: str
+    path: str | None
     broadcast: str | None = None
 
 

@@ -14,6 +14,7 @@ class Policy:
     A query that compares sums of floats needs each in one operator, and so turns `splits_aggregates` off.
     A result that `spreads` comes in a partition for each core, even if it is small. A region that `asks_spark`
     may run a slow function of the user's, and so gives a cluster's cores as little each as Spark would.
+    `outgrown` has, for each earlier try at the region, the number of tasks in the stage that ran out of memory.
     """
 
     cores: int = 2
@@ -30,6 +31,7 @@ class Policy:
     splits_aggregates: bool = True
     spreads: bool = False
     asks_spark: bool = False
+    outgrown: tuple[int, ...] = ()
     range_rows: int = 3_000_000
     worker: WorkerOptions = WorkerOptions()  # noqa: RUF009
 

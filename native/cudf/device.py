@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import MutableMapping
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from stoker.native.cudf import self_check
@@ -42,14 +43,21 @@ def open_kernels(memory_fraction: float) -> tuple[Gpu, int]:
     return cast(Gpu, kernels), pool_bytes  # The engine hands back only vectors that these kernels made.
 
 
+def _folder(limits: Limits) -> Path:
+    if limits.spill_folder is None:
+        raise Unusable("it keeps its results in files, which would not be encrypted")
+    return limits.spill_folder
+
+
 def checked(engine: Cudf, limits: Limits) -> Cudf:
-    if failure := self_check.failure(engine, limits.spill_folder):
+    if failure := self_check.failure(engine, _folder(limits)):
         raise Unusable(f"the GPU failed its self-check on {failure}")
     return engine
 
 
 def open_engine(limits: Limits, memory_fraction: float) -> Cudf:
     """Raises `Unusable` with the reason if there is no GPU to trust."""
+    folder = _folder(limits)
     if limits.gpu is not None:
         restrict(os.environ, limits.gpu)
-    return checked(Cudf(*open_kernels(memory_fraction), limits.spill_folder), limits)
+    return checked(Cudf(*open_kernels(memory_fraction), folder), limits)

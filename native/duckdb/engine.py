@@ -70,7 +70,7 @@ class DuckDB:
             async_threads=min(_MOST_READERS, max(_LEAST_READERS, _READERS_PER_THREAD * limits.threads)),
             pin_threads="off",  # On a large machine, all workers would take the same cores.
             memory_limit=f"{limits.memory}B",
-            temp_directory=str(limits.spill_folder),
+            temp_directory=str(limits.spill_folder or ""),  # With none, it never spills.
             disable_database_invalidation=True,
             max_expression_depth=20_000,
         )

@@ -1,16 +1,14 @@
 """Feeds the rows of text files to DuckDB."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from functools import partial
-from pathlib import Path
 
 import pyarrow as pa
 
 from stoker.native.arrow_types import arrow_schema
 from stoker.native.engine import Bindings, Cancellation
-from stoker.native.io import blocks
+from stoker.native.io import blocks, scratch
 from stoker.native.io.text.scan import Parsers
 from stoker.rewrite.ir import plans as p
 
@@ -23,7 +21,7 @@ def can_stream(plan: p.Plan) -> bool:
 class TextScans(ExitStack):
     """DuckDB garbles an exception that a stream raises, so `failure` keeps it."""
 
-    def __init__(self, parsers: Parsers, folder: Path, bindings: Bindings, cancellation: Cancellation) -> None:
+    def __init__(self, parsers: Parsers, folder: scratch.Place, bindings: Bindings, cancellation: Cancellation) -> None:
         super().__init__()
         self._batches = partial(parsers.read, bindings=bindings, cancellation=cancellation)
         self._folder, self._usage = folder, bindings.usage
@@ -40,7 +38,6 @@ class TextScans(ExitStack):
         return pa.RecordBatchReader.from_batches(arrow_schema(scan.types), watched())
 
     def spooled(self, scan: p.Scan) -> pa.Table:
-        spool = self.enter_context(tempfile.NamedTemporaryFile(dir=self._folder, prefix="text-"))  # noqa: SIM115
-        self._usage.paths.append(Path(spool.name))
+        new_file = self.enter_context(scratch.files(self._folder, "text-", self._usage.paths))
         with closing(self._batches(scan)) as rows:
-            return blocks.through_file(rows, arrow_schema(scan.types), spool.name)
+            return blocks.through_file(rows, arrow_schema(scan.types), new_file())

@@ -2,15 +2,14 @@
 
 import mmap
 import struct
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 
 import pyarrow as pa
 
 from stoker.native import memory
 from stoker.native.arrow_types import arrow_schema
 from stoker.native.failures import Rerun
+from stoker.native.io import scratch
 from stoker.rewrite.ir.types import Type
 
 # In a spool file each block follows its length and is padded to 8 bytes, so that its buffers stay aligned.
@@ -103,25 +102,26 @@ def to_table(blocks: Iterable[pa.Buffer | bytes], types: Sequence[Type]) -> pa.T
     return pa.Table.from_batches(_batches(blocks, schema), schema)
 
 
-def spooled_table(path: Path, types: Sequence[Type]) -> pa.Table:
+def spooled_table(spool: scratch.File, types: Sequence[Type], place: scratch.Place) -> pa.Table:
     """Many blocks that have few rows for their columns are first joined, in another file."""
-    arrays = len(types) * sum(1 for _ in _spooled(path))
-    if arrays < _MOST_ARRAYS or path.stat().st_size > arrays * _MOST_ARRAYS:
-        return to_table(_spooled(path), types)
+    arrays = len(types) * sum(1 for _ in _spooled(spool))
+    if arrays < _MOST_ARRAYS or spool.size > arrays * _MOST_ARRAYS:
+        return to_table(_spooled(spool), types)
     schema = arrow_schema(types)
     try:
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix="joined-") as joined:
-            return through_file(gathered(_batches(_spooled(path), schema), lambda: _JOINED_BYTES), schema, joined.name)
+        with scratch.files(place, "joined-", []) as new_file:
+            return through_file(gathered(_batches(_spooled(spool), schema), lambda: _JOINED_BYTES), schema, new_file())
     except OSError as error:
         raise Rerun("the worker's folder could not be written") from error
 
 
-def through_file(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: str) -> pa.Table:
+def through_file(batches: Iterable[pa.RecordBatch], schema: pa.Schema, file: scratch.File) -> pa.Table:
     """The batches, mapped from a file that they are written to."""
-    with pa.ipc.new_file(path, schema) as writer:
+    with file.sink() as out, pa.ipc.new_file(out, schema) as writer:
         for batch in batches:
             writer.write_batch(batch)
-    return pa.ipc.open_file(pa.py_buffer(memory.mapped(path))).read_all()
+            file.check()
+    return pa.ipc.open_file(pa.py_buffer(file.mapped())).read_all()
 
 
 def _check_text(batch: pa.RecordBatch) -> None:
@@ -139,16 +139,16 @@ def _shelved(path: str) -> pa.Buffer:
         raise Rerun("the shuffle lost a block") from error
 
 
-def _spooled(path: Path) -> Iterator[pa.Buffer]:
+def _spooled(spool: scratch.File) -> Iterator[pa.Buffer]:
     """The blocks of a spool file, mapped into memory and not copied."""
-    if not path.stat().st_size:
+    if not spool.size:
         return
-    mapping, given_back = memory.mapped(path), 0
+    mapping, given_back = spool.mapped(), 0
     with pa.BufferReader(mapping) as file:
         while header := file.read(_LENGTH.size):
             (length,) = _LENGTH.unpack(header)
             block = file.read_buffer(length + -length % 8)[:length]
             yield _shelved(block.to_pybytes().decode()) if block[:1].to_pybytes() == b"/" else block
-            if file.tell() > given_back + _MOST_READ_BYTES:
+            if isinstance(mapping, mmap.mmap) and file.tell() > given_back + _MOST_READ_BYTES:
                 mapping.madvise(mmap.MADV_DONTNEED)
                 given_back = file.tell()

@@ -23,7 +23,7 @@ def _failure(attempt: Callable[[], object]) -> str | None:
     return None
 
 
-def facts(options: WorkerOptions, executor: Executor, folder: Path, runner: Callable[[], Runner]) -> dict[str, Any]:
+def facts(options: WorkerOptions, executor: Executor, disk: Path, runner: Callable[[], Runner]) -> dict[str, Any]:
     return {
         "python": platform.python_version(),
         "stoker": metadata.version("spark-stoker"),
@@ -31,8 +31,8 @@ def facts(options: WorkerOptions, executor: Executor, folder: Path, runner: Call
         "share": resources.share(executor),
         "budget": resources.budget(options, executor),
         "room": resources.room(options, executor),
-        "folder": str(folder.parent),
-        "free": shutil.disk_usage(folder).free,
+        "folder": str(disk),
+        "free": shutil.disk_usage(disk).free,
         "engine": _failure(runner),
         "gpu": _failure(lambda: runner().cudf(options)) if options.engine == "cudf" else None,
     }

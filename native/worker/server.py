@@ -6,6 +6,9 @@ worker removes its folder and exits.
 A connection is one task. It sends the secret and a `WorkerRequest`, each after its length in four bytes. It gets
 frames: a tag and a length, four bytes each, then that many bytes. A tag of 0 or more is the partition of a block.
 Closing the connection cancels the task.
+
+A worker with no folder asks for each spool by its slot, in a frame. It gets pieces, each after its length, up to an
+empty one.
 """
 
 import hmac
@@ -19,7 +22,8 @@ import struct
 import sys
 import threading
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -28,45 +32,56 @@ import pyarrow as pa
 
 from stoker.native.container import offer_to_the_kernel
 from stoker.native.engine import Bindings, Cancellation, Usage
-from stoker.native.failures import BadFile, OddFile, Rerun, Unusable
-from stoker.native.io import blocks
+from stoker.native.failures import BadFile, OddFile, OutOfMemory, Rerun, Unusable
+from stoker.native.io import blocks, scratch
 from stoker.native.io.sources import Sources
-from stoker.native.messages import Executor, TaskMeasures, TaskRequest, WorkerLaunch, WorkerRequest
+from stoker.native.messages import TaskMeasures, TaskRequest, WorkerLaunch, WorkerRequest
 from stoker.native.user_functions import UserCode
-from stoker.native.worker import probe, resources, shelf
+from stoker.native.worker import probe, resources, sealing, shelf
+from stoker.native.worker.spools import Spools
 from stoker.native.worker.tasks import Runner
 from stoker.rewrite.ir import codec, plans
 from stoker.rewrite.ir.fragments import Files, Fragment, WorkerOptions
 from stoker.rewrite.ir.nodes import Unsupported, allow_deep_plans
 
 DONE, FAILED, UNUSABLE, ALIVE, MEASURED, NEEDS_READER = -1, -2, -3, -4, -5, -6
-DAMAGED = -9
+NEEDS_SPOOL, TOO_LARGE, DAMAGED = -7, -8, -9
 _ENDINGS = {Unusable: UNUSABLE, OddFile: NEEDS_READER, BadFile: DAMAGED}
 _HEADER = struct.Struct(">ii")
 _HEARTBEAT_SECONDS = 1.0
 _GREETING_SECONDS = 10
 
 
-def bindings_of(fragment: Fragment, request: TaskRequest, sources: Sources) -> Bindings:
-    spools = {spool.slot: Path(spool.path) for spool in request.spools}
+@contextmanager
+def _bound(
+    fragment: Fragment, request: TaskRequest, sources: Sources, spools: dict[int, scratch.File], place: scratch.Place
+) -> Iterator[Bindings]:
+    """Lets go of the inputs at the end, so that the next task finds their memory free."""
     inputs = {
-        node.source: blocks.spooled_table(spools[node.source], node.types)
+        node.source: blocks.spooled_table(spools[node.source], node.types, place)
         for node in plans.walk(fragment.plan)
         if isinstance(node, plans.Input)
     }
-    usage = Usage(paths=list(spools.values()))
+    usage = Usage(paths=[Path(spool.path) for spool in request.spools if spool.path])
     keys = {spool.slot: spool.broadcast for spool in request.spools if spool.broadcast}
     files = dict(codec.loads(request.files, Files).by_source)
-    return Bindings(files, inputs, keys, sources, usage=usage, readers=request.readers)
+    try:
+        yield Bindings(files, inputs, keys, sources, usage=usage, readers=request.readers)
+    finally:
+        inputs.clear()
+        spools.clear()
 
 
 class _Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, secret: bytes, folder: Path, executor: Executor, user_code: UserCode) -> None:
+    def __init__(self, launch: WorkerLaunch) -> None:
         super().__init__(("127.0.0.1", 0), _Task)
-        self.secret, self._folder, self._executor, self._user_code = secret, folder, executor, user_code
+        self.secret, self._launch, self.spools = launch.secret.encode(), launch, Spools()
+        self._user_code = UserCode.parse(launch.user_code)
+        # Smaller tasks are a remedy only for an engine that could not spill.
+        self.endings = _ENDINGS if launch.folder else _ENDINGS | {OutOfMemory: TOO_LARGE}
         self._runner: Runner | None = None
         self._lock = threading.Lock()
 
@@ -74,13 +89,15 @@ class _Server(socketserver.ThreadingTCPServer):
         """The first task's options set the limits: they come from settings that are fixed at start-up."""
         with self._lock:
             if self._runner is None:
-                self._runner = Runner(
-                    resources.limits(options, self._executor, self._folder), user_code=self._user_code
-                )
+                launch = self._launch
+                limits = resources.limits(options, launch.executor, Path(launch.folder or launch.disk))
+                limits = limits if launch.folder else sealing.without_folder(limits)
+                self._runner = Runner(limits, user_code=self._user_code)
             return self._runner
 
     def probe(self, options: WorkerOptions) -> bytes:
-        return json.dumps(probe.facts(options, self._executor, self._folder, lambda: self.runner(options))).encode()
+        facts = probe.facts(options, self._launch.executor, Path(self._launch.disk), lambda: self.runner(options))
+        return json.dumps(facts).encode()
 
 
 class _Task(socketserver.StreamRequestHandler):
@@ -88,7 +105,7 @@ class _Task(socketserver.StreamRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self) -> None:
-        self._sending = threading.Lock()
+        self._sending, self._has_spools = threading.Lock(), threading.Event()
         with suppress(OSError):  # The executor has gone, or has cancelled the task.
             self.connection.settimeout(_GREETING_SECONDS)
             greeting = len(self.server.secret).to_bytes(4, "big") + self.server.secret
@@ -107,10 +124,10 @@ class _Task(socketserver.StreamRequestHandler):
             elif request.probe:
                 self._send(DONE, self.server.probe(codec.loads(request.probe, WorkerOptions)))
         except (Rerun, Unsupported) as reason:
-            tag = next((tag for kind, tag in _ENDINGS.items() if isinstance(reason, kind)), FAILED)
+            tag = next((tag for kind, tag in self.server.endings.items() if isinstance(reason, kind)), FAILED)
             self._send(tag, str(reason).encode())
         except MemoryError:
-            self._send(FAILED, b"out of memory")
+            self._send(self.server.endings.get(OutOfMemory, FAILED), b"out of memory")
         except ConnectionError:
             raise
         except Exception as error:
@@ -118,6 +135,7 @@ class _Task(socketserver.StreamRequestHandler):
             self._send(FAILED, f"bug: {type(error).__name__} in the worker".encode())
         finally:
             finished.set()
+            self._has_spools.set()
             with suppress(OSError):
                 self.connection.shutdown(socket.SHUT_RD)
             watcher.join()
@@ -127,16 +145,31 @@ class _Task(socketserver.StreamRequestHandler):
         runner = self.server.runner(fragment.options)
         send = partial(shelf.send, Path(request.shelf), self._send) if request.shelf else self._send
         with runner.watchdog.awake(), Sources(request.sources) as sources:
-            outcome = runner.run(fragment, bindings_of(fragment, request, sources), send, cancellation)
+            spools = {own.slot: self.server.spools.file(own, runner.folder, self._fetch) for own in request.spools}
+            self._has_spools.set()
+            with _bound(fragment, request, sources, spools, runner.folder) as bindings:
+                outcome = runner.run(fragment, bindings, send, cancellation)
         figures = (dict(outcome.work).get(key, 0) for key in ("bytesRead", "rowsRead", "spillSize", "peakMemory"))
         self._send(MEASURED, msgspec.json.encode(TaskMeasures(*figures)))
         self._send(DONE, codec.dumps(outcome).encode())
+
+    def _fetch(self, slot: int) -> Iterator[bytes]:
+        self._send(NEEDS_SPOOL, str(slot).encode())
+        while length := int.from_bytes(self._exactly(4), "big"):
+            yield self._exactly(length)
+
+    def _exactly(self, length: int) -> bytes:
+        if len(data := self.rfile.read(length)) < length:
+            raise ConnectionError
+        return data
 
     def _watch(self, cancellation: Cancellation, finished: threading.Event) -> None:
         """Sends heartbeats until the executor hangs up, then interrupts the engine until it has stopped."""
         poller = select.poll()
         poller.register(self.connection, select.POLLIN)
         with suppress(OSError):
+            while not self._has_spools.wait(_HEARTBEAT_SECONDS):
+                self._send(ALIVE, b"")
             while not poller.poll(_HEARTBEAT_SECONDS * 1000):
                 self._send(ALIVE, b"")
         while not finished.is_set():
@@ -153,10 +186,12 @@ def main() -> None:
     allow_deep_plans()
     launch = msgspec.json.decode(sys.stdin.readline(), type=WorkerLaunch)
     offer_to_the_kernel()
-    folder = Path(launch.folder)
-    server = _Server(launch.secret.encode(), folder, launch.executor, UserCode.parse(launch.user_code))
+    if not launch.folder:
+        sealing.seal()
+    server = _Server(launch)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print(server.server_address[1], flush=True)
     sys.stdin.read()
-    shutil.rmtree(folder, ignore_errors=True)
+    if launch.folder:
+        shutil.rmtree(launch.folder, ignore_errors=True)
     os._exit(0)

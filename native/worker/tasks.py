@@ -43,6 +43,7 @@ class Runner:
         user_code: UserCode | None = None,
     ) -> None:
         self._limits, self._open_gpu = limits, open_gpu
+        self.folder = limits.folder
         self._duckdb = DuckDB(limits, user_code)
         self.watchdog = Watchdog(limits, self._duckdb)
         self._room = limits.memory / 2
@@ -101,7 +102,7 @@ class Runner:
         Once a block has left, there is no further try.
         """
         sent, plan = False, fragment.plan
-        notes = _save(fragment, bindings)
+        notes = _save(fragment, bindings, self._limits)
 
         def attempt(batches: Iterator[pa.RecordBatch], *remarks: str, limits: Limits = self._limits) -> Outcome:
             nonlocal sent
@@ -162,8 +163,10 @@ def _checked(batches: Iterator[pa.RecordBatch], cancellation: Cancellation) -> G
             batches.close()
 
 
-def _save(fragment: Fragment, bindings: Bindings) -> list[str]:
+def _save(fragment: Fragment, bindings: Bindings, limits: Limits) -> list[str]:
     """Saves the task if that is asked for. Failing to is only worth a note."""
+    if fragment.options.save_folder and not limits.spill_folder:
+        return ["a task was not saved, since its data would not be encrypted"]
     try:
         if fragment.options.save_folder:
             saved.save(Path(fragment.options.save_folder), fragment, bindings)

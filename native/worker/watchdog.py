@@ -17,6 +17,7 @@ from stoker.native.duckdb.engine import DuckDB
 from stoker.native.engine import Bindings, Cancellation, Limits
 from stoker.native.failures import OutOfMemory, Rerun
 from stoker.native.io import footers
+from stoker.native.io.scratch import Place
 from stoker.native.worker.resources import MOST_OF_BUDGET
 from stoker.native.worker.sizes import Sizes
 from stoker.rewrite.ir import plans
@@ -64,8 +65,10 @@ class Watched:
         return self.sent if self.fragment.sink.final and not self.fragment.sink.write else 0
 
 
-def _size(path: Path) -> int:
-    """Files come and go meanwhile."""
+def _size(path: Place | None) -> int:
+    """Files come and go meanwhile. What is no path takes no room on disk."""
+    if not isinstance(path, Path):
+        return 0
     total = 0
     with suppress(OSError):
         if not path.is_dir():
@@ -135,7 +138,9 @@ class Watchdog:
     def _watch_memory(self, whole: int) -> None:
         """In a container even an idle worker is watched, since the job's own processes may need its memory."""
         gauge, mark, budget = memory.Gauge(), whole * _GIVE_BACK, whole
-        container = ContainerGauge(self._limits.container, self._limits.folder) if self._limits.container else None
+        container = (
+            ContainerGauge(self._limits.container, self._limits.watched_disk) if self._limits.container else None
+        )
         while container or self._busy.wait():
             resident = 0 if self._has_device else gauge.resident()
             if container and not self._has_device:
@@ -184,7 +189,7 @@ class Watchdog:
         if time.monotonic() < self._next_disk_look:
             return
         try:
-            disk = shutil.disk_usage(self._limits.folder)
+            disk = shutil.disk_usage(self._limits.watched_disk)
         except OSError:  # The tasks will find that out themselves.
             return
         used = _size(self._limits.folder) + sum(task.result_bytes for task in tasks)

@@ -16,6 +16,7 @@ from stoker.rewrite.stages.cluster import Cluster, Groups, Read, Result, Stage, 
 from stoker.rewrite.stages.flows import Flow, Pipe, Stored, Table, each, flow_bytes, is_one_task, plausible_bytes
 from stoker.rewrite.stages.inexact import inexact_columns
 from stoker.rewrite.stages.launcher import MAX_PARTITIONS, Launcher
+from stoker.rewrite.stages.outgrown import cut_smaller
 
 _RESULT_SLICES = 64
 _MOST_HASHED = 512
@@ -36,6 +37,7 @@ class _Region:
         size = sum(file.size for source in scanned for file in tables[source])
         size += sum(written.bytes for written in self.inputs.values())
         size += sum(8 * leaf.rows for leaf in leaves if isinstance(leaf, p.Range))
+        self.policy = launcher.policy = cut_smaller(self.policy, size, launcher.notes)
         # On a cluster, one task's rows can't be cut into slices that a retry would repeat.
         sliced = self.policy.spreads and not self.policy.local and (p.is_ordered(plan) or not _regroups(plan))
         listed = folds.listed_bytes(plan)

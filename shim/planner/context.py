@@ -21,6 +21,7 @@ _ASSUMED = {
     "spark.sql.icu.caseMappings.enabled": "TRUE",
     "spark.sql.json.enablePartialResults": "TRUE",
 }
+ENCRYPTION = "spark.io.encryption.enabled"
 PUSHDOWN = "spark.sql.parquet.filterPushdown"
 _PARTITIONS = "spark.sql.shuffle.partitions"
 _FIRST_PARTITIONS = "spark.sql.adaptive.coalescePartitions.initialPartitionNum"
@@ -29,7 +30,7 @@ PREFIXES = [s.PREFIX, _FIRST_PARTITIONS, _LEGACY, PUSHDOWN, *_ASSUMED]
 KEYS = [
     _PARTITIONS,
     _SORTED_GROUPS,
-    "spark.io.encryption.enabled",
+    ENCRYPTION,
     "spark.sql.adaptive.enabled",
     "spark.sql.ansi.enabled",
     "spark.sql.caseSensitive",
@@ -110,8 +111,6 @@ class Context:
 
     def objection(self) -> str | None:
         """Why no query of this session can be offloaded."""
-        if self.flag("spark.io.encryption.enabled"):
-            return "spark.io.encryption.enabled is set, and native code would write to disk in the clear"
         unknown = sorted(key for key in self._conf if key.startswith(_LEGACY) and key not in _KNOWN_LEGACY_SWITCHES)
         unknown += [key for key, default in _ASSUMED.items() if key in self._conf and self.choice(key) != default]
         return f"{unknown[0]} is set" if unknown else None

@@ -23,7 +23,7 @@ from stoker.planner import (
     writes,
 )
 from stoker.planner.candidates import Above, Region, numbered_sources
-from stoker.planner.context import Context
+from stoker.planner.context import ENCRYPTION, Context
 from stoker.planner.descriptions import describe
 from stoker.planner.messages.calls import Choice, Grouping, Reason
 from stoker.planner.objections import Objections
@@ -180,6 +180,8 @@ class _Chooser:
 
     def _write(self, command: SparkNode) -> Region | None:
         try:
+            if self.verifies and self.context.flag(ENCRYPTION):
+                raise Unsupported("its files are to be verified, from copies that would not be encrypted")
             translate = _WRITES.get(command.kind, iceberg_writes.translate)
             region = Region(*translate(command, self.done, self.context, self._translate))
             if self._is_indexed(region.root, region.native):

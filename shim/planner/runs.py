@@ -173,6 +173,7 @@ class Run:
                 tables[table] = counted(tables[table], self._sources)
             tables |= {len(request.tables) + source.input: _pieces(source) for source in request.inputs}
             policy = replace(context.policy(request.cores, request.executors), spreads=request.spreads)
+            policy = replace(policy, outgrown=tuple(request.outgrown))
             write = replace(codec.loads(request.write, Write), folder=request.folder) if request.write else None
             groups = Groups(tuple(request.groups.keys), request.groups.partitions) if request.groups else None
             self._is_plain = redos.is_plain(plan)

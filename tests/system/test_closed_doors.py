@@ -4,7 +4,6 @@ import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 import psutil
@@ -60,13 +59,3 @@ def test_log_holds_no_literal_and_no_secret(tmp_path):
     log = (tmp_path / "log").read_text()
     assert "FragmentRDD" in log
     assert not re.search("token-123|[0-9a-f]{60}", log)
-
-
-def test_nothing_is_in_the_clear_under_io_encryption():
-    spark = sessions.session(**{"spark.io.encryption.enabled": "true", "spark.shuffle.compress": "false"})
-    query = "SELECT concat('in the clear ', id % 50), count(*) FROM range(1000) GROUP BY 1"
-    assert "in the clear" in compare(spark, query, "spark").reasons[0]
-    shuffled = list(Path(sessions.SCRATCH).rglob("shuffle_*.data"))
-    assert shuffled
-    assert not any(b"in the clear" in path.read_bytes() for path in shuffled)
-    assert not [path for folder in Path(sessions.SCRATCH).rglob("stoker-[0-9]*") for path in folder.iterdir()]

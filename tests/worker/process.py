@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from stoker.native.failures import Rerun
+from stoker.native.failures import OutOfMemory, Rerun
 from stoker.native.io import blocks
 from stoker.native.messages import Executor, Spool, TaskRequest, UserCodeLists, WorkerLaunch, WorkerRequest
 from stoker.native.worker import server
@@ -37,9 +37,12 @@ def spool(path, table):
 
 
 class Worker:
+    """With no `folder`, it is as under Spark's encryption."""
+
     def __init__(self, folder, container=None, **options):
         self.folder, self._options = folder, WorkerOptions(**options)
-        folder.mkdir()
+        if folder:
+            folder.mkdir()
         self.process = subprocess.Popen(
             [sys.executable, "-m", "stoker.native.worker"],
             stdin=subprocess.PIPE,
@@ -47,7 +50,7 @@ class Worker:
             text=True,
             env=os.environ | ALLOCATORS,
         )
-        launch = WorkerLaunch(SECRET, str(folder), Executor(2, container=container), UserCodeLists())
+        launch = WorkerLaunch(SECRET, folder and str(folder), Executor(2, container=container), UserCodeLists())
         print(msgspec.json.encode(launch).decode(), file=self.process.stdin, flush=True)
         self._port = int(self.process.stdout.readline())
 
@@ -68,7 +71,7 @@ class Worker:
         task = TaskRequest(
             codec.dumps(Fragment(plan, sink or Sink(), self._options)),
             codec.dumps(Files(tuple(enumerate(splits)))),
-            [Spool(slot, str(path)) for slot, path in enumerate(inputs)],
+            [Spool(slot, self.folder and str(path)) for slot, path in enumerate(inputs)],
         )
         with socket.create_connection(("127.0.0.1", self._port)) as connection, connection.makefile("rb") as frames:
             for message in (SECRET.encode(), msgspec.json.encode(WorkerRequest(task))):
@@ -78,6 +81,15 @@ class Worker:
                 payload = frames.read(length)
                 if tag == server.DONE:
                     return codec.loads(payload.decode(), Outcome)
-                if tag in (server.FAILED, server.UNUSABLE):
-                    raise Rerun(payload.decode())
+                if tag == server.NEEDS_SPOOL:
+                    _pour(inputs[int(payload)], connection)
+                if tag in (server.FAILED, server.UNUSABLE, server.TOO_LARGE):
+                    raise (OutOfMemory if tag == server.TOO_LARGE else Rerun)(payload.decode())
         raise Rerun("the worker died")
+
+
+def _pour(path, connection):
+    with path.open("rb") as file:
+        while piece := file.read(MIB):
+            connection.sendall(len(piece).to_bytes(4, "big") + piece)
+    connection.sendall(bytes(4))

@@ -16,6 +16,7 @@ from pyspark.sql import types as T
 from stoker.native.arrow_types import arrow_schema
 from stoker.native.engine import Bindings, Limits
 from stoker.native.failures import Rerun
+from stoker.native.io.scratch import DiskFile
 from stoker.native.io.writing.files import FileDealer
 from stoker.native.io.writing.folders import Buffers
 from stoker.rewrite.ir.formats import Orc, Parquet, Write
@@ -162,7 +163,7 @@ def test_bounds_of_text_are_exact_over_row_groups(tmp_path, seed):
 
 def test_row_groups_grow_with_the_write(tmp_path):
     batch = pa.record_batch({"c0": np.zeros(1 << 19, np.int64)})
-    with Buffers(batch.schema, 128 << 20, 1 << 30, 2, tmp_path / "spill") as buffers:
-        sizes = [table.nbytes >> 20 for _ in range(200) for _, table in buffers.add((), batch)]
+    buffers = Buffers(batch.schema, 128 << 20, 1 << 30, 2, DiskFile(tmp_path / "spill"))
+    sizes = [table.nbytes >> 20 for _ in range(200) for _, table in buffers.add((), batch)]
     assert sizes == sorted(sizes)
     assert (sizes[0], sizes[-1]) == (32, 116)

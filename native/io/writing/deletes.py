@@ -1,10 +1,8 @@
 """Sends the positions that a write deletes after its files, in the form that `IcebergDeletes.scala` describes."""
 
-import tempfile
 import zlib
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +11,7 @@ import pyarrow.compute as pc
 from stoker.native.arrow_types import arrow_schema
 from stoker.native.engine import Bindings, Limits
 from stoker.native.failures import Rerun
-from stoker.native.io import blocks
+from stoker.native.io import blocks, scratch
 from stoker.native.io.writing.files import FileDealer
 from stoker.rewrite.ir.formats import Write
 from stoker.rewrite.ir.fragments import Outcome
@@ -45,13 +43,12 @@ class DeletingDealer:
         self._rows = 0
 
     def deal(self, batches: Iterable[pa.RecordBatch]) -> Generator[tuple[int, pa.Buffer]]:
-        with tempfile.TemporaryDirectory(prefix="deletes-", dir=self._folder) as folder:
-            self._usage.paths.append(Path(folder))
-            spool = str(Path(folder, "positions"))
+        with scratch.files(self._folder, "deletes-", self._usage.paths) as new_file:
+            spool = new_file()
             yield from self._files.deal(self._kept(batches, spool))
             if not self._rows:
                 return
-            with pa.OSFile(spool) as source:
+            with spool.source() as source:
                 for batch in blocks.gathered(pa.ipc.open_stream(source), lambda: _GATHERED_BYTES):
                     homes = np.array([zlib.crc32(path.encode()) for path in batch.column(1).to_pylist()])
                     homes %= self._partitions
@@ -63,18 +60,19 @@ class DeletingDealer:
         outcome = self._files.outcome(notes)
         return replace(outcome, rows=outcome.rows + self._rows)
 
-    def _kept(self, batches: Iterable[pa.RecordBatch], spool: str) -> Iterator[pa.RecordBatch]:
+    def _kept(self, batches: Iterable[pa.RecordBatch], spool: scratch.File) -> Iterator[pa.RecordBatch]:
         names = [f"c{place}" for place in range(len(self._columns))]
         types = [self._schema.types[index] for index in self._columns]
         schema = pa.schema(zip(names, [pa.list_(types[0]), *types[1:]], strict=True))
         try:
-            with pa.OSFile(spool, "wb") as file, pa.ipc.new_stream(file, schema) as positions:
+            with spool.sink() as file, pa.ipc.new_stream(file, schema) as positions:
                 for batch in (blocks.conform(batch, self._schema) for batch in batches if batch.num_rows):
                     is_kept = batch.column(self._columns[0]).is_null()
                     if is_kept.false_count:
                         self._rows += is_kept.false_count
                         deleted = batch.select(self._columns).rename_columns(names).filter(pc.invert(is_kept))
                         positions.write_batch(_by_file(deleted))
+                        spool.check()
                     yield batch.filter(is_kept) if is_kept.false_count else batch
         except OSError as error:
             raise Rerun("the worker's folder could not be written") from error

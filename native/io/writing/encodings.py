@@ -1,10 +1,10 @@
 """What each format's encoder does for a write. Folders, layouts and limits are the same for all."""
 
-from pathlib import Path
 from typing import Protocol
 
 import pyarrow as pa
 
+from stoker.native.io.scratch import File
 from stoker.native.io.writing.lines import LinesFile
 from stoker.native.io.writing.orc import OrcFile
 from stoker.native.io.writing.parquet import ParquetFile
@@ -26,13 +26,13 @@ class OpenFile(Protocol):
     def close(self) -> None: ...
 
 
-def open_file(path: Path, write: Write, first: pa.Table, takes_all: bool) -> OpenFile:
+def open_file(file: File, write: Write, first: pa.Table, takes_all: bool) -> OpenFile:
     """The `first` rows are yet to be added. A file that `takes_all` must accept whatever follows them."""
     match write.encoding:
         case Parquet() as encoding:
-            return ParquetFile(path, encoding, write.schema, first, takes_all)
+            return ParquetFile(file, encoding, write.schema, first, takes_all)
         case Orc() as encoding:
-            return OrcFile(path, encoding, write.schema, first)
+            return OrcFile(file, encoding, write.schema, first)
         case Lines() as encoding:
-            return LinesFile(path, encoding)
+            return LinesFile(file, encoding)
     raise TypeError(f"no encoder for {write.encoding.title}")

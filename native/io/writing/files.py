@@ -3,7 +3,6 @@
 import itertools
 import math
 import shutil
-import tempfile
 import time
 import uuid
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -18,7 +17,7 @@ from stoker.native.arrow_types import arrow_schema, from_value
 from stoker.native.crowd import Crowd
 from stoker.native.engine import Bindings, Limits
 from stoker.native.failures import Rerun
-from stoker.native.io import blocks
+from stoker.native.io import blocks, scratch
 from stoker.native.io.writing.encodings import OpenFile, open_file
 from stoker.native.io.writing.folders import Buffers, Key, Turns, by_folder
 from stoker.native.io.writing.postponed import PostponedFile
@@ -36,11 +35,12 @@ _FILE_BYTES = 2 << 30
 # What an open file holds for its footer, for each column of each row group.
 _FOOTER_BYTES = 2 << 10
 _WRITERS = Crowd()
+_NewFile = Callable[[], scratch.File]
 
 
 @dataclass
 class _File:
-    path: Path
+    stored: scratch.File
     statistics: Statistics
     rows: int = 0
     bytes: int = 0
@@ -62,15 +62,20 @@ def _close(file: _File) -> float:
     return time.perf_counter() - began
 
 
+def _moved(file: scratch.File, folder: str) -> scratch.DiskFile:
+    assert isinstance(file, scratch.DiskFile)
+    return scratch.DiskFile(Path(shutil.move(file.path, Path(folder, uuid.uuid4().hex))))
+
+
 class _Encoders:
     """Row groups are encoded side by side. A folder may have `lanes` files open, each taking one at a time."""
 
     def __init__(
-        self, write: Write, folder: Path, pool: ThreadPoolExecutor, threads: int, lanes: int, memory: int
+        self, write: Write, new_file: _NewFile, pool: ThreadPoolExecutor, threads: int, lanes: int, memory: int
     ) -> None:
         self._memory = memory
         self._write, self._pool, self._all_threads, self._lanes = write, pool, threads, lanes
-        self._paths = (folder / str(number) for number in itertools.count())
+        self._new_file = new_file
         self._jobs: set[Future[float]] = set()
         self._open: dict[Key, list[_File]] = {}
         self._holding: list[_File] = []
@@ -109,7 +114,7 @@ class _Encoders:
                     return idle
                 idle.is_full = True
             elif len(files) < self._lanes_of(key):
-                files.append(file := _File(next(self._paths), Statistics(self._write.statistics)))
+                files.append(file := _File(self._new_file(), Statistics(self._write.statistics)))
                 self.files.setdefault(key, []).append(file)
                 self._limit_stripes(file)
                 return file
@@ -134,12 +139,13 @@ class _Encoders:
     def _encode(self, file: _File, table: pa.Table, close: bool) -> float:
         began, write = time.perf_counter(), self._write
         if not file.writer:
-            begin = partial(open_file, file.path, write, takes_all=write.counts_files and not close)
-            file.writer = PostponedFile(file.path, begin) if file.is_postponed and not close else begin(table)
+            begin = partial(open_file, file.stored, write, takes_all=write.counts_files and not close)
+            file.writer = PostponedFile(self._new_file, begin) if file.is_postponed and not close else begin(table)
         file.writer.add(table)
         file.statistics.add(table)
         if close or (write.max_bytes and file.writer.size >= write.max_bytes):
             _close(file)
+        file.stored.check()
         return time.perf_counter() - began
 
     def finish(self) -> None:
@@ -166,13 +172,12 @@ class FileDealer:
         self._rows = self._bytes = 0
 
     def deal(self, batches: Iterable[pa.RecordBatch]) -> Generator[tuple[int, pa.Buffer]]:
-        with tempfile.TemporaryDirectory(prefix="files-", dir=self._limits.folder) as folder:
-            self._usage.paths.append(Path(folder))
+        with scratch.files(self._limits.folder, "files-", self._usage.paths) as new_file:
             try:
-                encoded = self._encode(batches, Path(folder))
+                encoded = self._encode(batches, new_file)
                 if self._write.folder:
                     for file in itertools.chain(*encoded.values()):
-                        file.path = Path(shutil.move(file.path, Path(self._write.folder, uuid.uuid4().hex)))
+                        file.stored = _moved(file.stored, self._write.folder)
             except OSError as error:
                 raise Rerun("the worker's folder could not be written") from error
             for partition, key, file in self._committed(encoded):
@@ -192,14 +197,14 @@ class FileDealer:
     def outcome(self, notes: Sequence[str]) -> Outcome:
         return Outcome(self._rows, self._bytes, notes=tuple(notes))
 
-    def _encode(self, batches: Iterable[pa.RecordBatch], folder: Path) -> dict[Key, list[_File]]:
+    def _encode(self, batches: Iterable[pa.RecordBatch], new_file: _NewFile) -> dict[Key, list[_File]]:
         write, threads = self._write, self._limits.threads
         schema = arrow_schema([self._types[index] for index in self._data], for_spark=True)
         memory = min(_MOST_HELD_BYTES, self._limits.memory // (4 * threads))
         group_bytes = max(1, min(write.group_bytes, memory // 2, (write.max_bytes or memory) // 2))
-        buffers = Buffers(schema, group_bytes, memory, threads, folder / "spill")
-        with _WRITERS.joined(), buffers, ThreadPoolExecutor(threads) as pool:
-            encoders = _Encoders(write, folder, pool, threads, self._lanes, memory)
+        buffers = Buffers(schema, group_bytes, memory, threads, new_file())
+        with _WRITERS.joined(), ThreadPoolExecutor(threads) as pool:
+            encoders = _Encoders(write, new_file, pool, threads, self._lanes, memory)
 
             def sorting_bytes() -> int:
                 return min(len(buffers) * _SORTING_BYTES_PER_FOLDER, memory // 4)
@@ -232,15 +237,17 @@ class FileDealer:
                 yield from turns.deal(key, own) if turns else [(key, own)]
 
     def _blocks(self, key: Key, file: _File) -> Iterator[pa.Buffer]:
-        size = file.path.stat().st_size
+        stored = file.stored
+        size = stored.size
         self._bytes += size
         types = [*self._key_types, LONG, LONG, STRING]
-        values = (*key, file.rows, size, self._write.folder and str(file.path))
+        path = str(stored.path) if self._write.folder and isinstance(stored, scratch.DiskFile) else None
+        values = (*key, file.rows, size, path)
         header = pa.record_batch([pa.repeat(value, 1) for value in map(from_value, values, types)], arrow_schema(types))
         header = blocks.conform(header, arrow_schema(types, for_spark=True))
-        columns = [*header.columns, *file.statistics.columns(file.path)]
+        columns = [*header.columns, *file.statistics.columns(stored)]
         yield blocks.encode(pa.record_batch(columns, [f"c{index}" for index in range(len(columns))]))
-        if not self._write.folder:
-            with pa.OSFile(str(file.path)) as source:
+        if not path:
+            with stored.source() as source:
                 yield from (source.read_buffer(_BLOCK_BYTES) for _ in range(0, size, _BLOCK_BYTES))
-            file.path.unlink()
+            stored.discard()

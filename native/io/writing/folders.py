@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stoker.native.arrow_types import to_values
+from stoker.native.io.scratch import File
 from stoker.rewrite.ir.expressions import Value
 from stoker.rewrite.ir.formats import Spread
 from stoker.rewrite.ir.types import STRING, Type
@@ -87,18 +86,16 @@ class _Held:
     bytes: int = 0
 
 
-class Buffers(ExitStack):
+class Buffers:
     """With many folders, none may fill a row group before memory is full. Their rows then wait on disk.
 
     One thread encodes the last row group while the others have nothing to do. So groups are a small share of each
     thread's work, and reach `group_bytes` only in a large write.
     """
 
-    def __init__(self, schema: pa.Schema, group_bytes: int, memory: int, threads: int, spill: Path) -> None:
-        super().__init__()
+    def __init__(self, schema: pa.Schema, group_bytes: int, memory: int, threads: int, spill: File) -> None:
         self._schema, self._most_group_bytes, self._memory, self._threads = schema, group_bytes, memory, threads
-        self._out = self.enter_context(pa.OSFile(str(spill), "wb"))
-        self._in = self.enter_context(spill.open("rb", buffering=0))
+        self._file = spill
         self._held: dict[Key, _Held] = {}
         self._added_bytes = self._in_memory = self.spilled_bytes = 0
         self._overhead = _BUFFER_OVERHEAD * sum(len(pa.nulls(0, column.type).buffers()) for column in schema)
@@ -129,19 +126,22 @@ class Buffers(ExitStack):
         return map(self._take, sorted(self._held, key=lambda key: -self._held[key].bytes))
 
     def _spill(self) -> None:
-        for held in self._held.values():
-            if held.batches:
+        with self._file.open("ab") as out:
+            for held in (held for held in self._held.values() if held.batches):
                 message = pa.concat_batches(held.batches).serialize()
                 held.spilled.append((self.spilled_bytes, len(message)))
-                self.spilled_bytes += self._out.write(message)
+                self.spilled_bytes += out.write(message)
                 held.batches = []
+        self._file.check()
         self._in_memory = 0
 
     def _take(self, key: Key) -> tuple[Key, pa.Table]:
         held = self._held.pop(key)
         self._in_memory -= sum(batch.nbytes + self._overhead for batch in held.batches)
         spilled = []
-        for offset, length in held.spilled:
-            self._in.seek(offset)
-            spilled.append(pa.ipc.read_record_batch(pa.py_buffer(self._in.read(length)), self._schema))
+        if held.spilled:
+            with self._file.open("rb") as source:
+                for offset, length in held.spilled:
+                    source.seek(offset)
+                    spilled.append(pa.ipc.read_record_batch(pa.py_buffer(source.read(length)), self._schema))
         return key, pa.Table.from_batches([*spilled, *held.batches], self._schema)

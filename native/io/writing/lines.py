@@ -1,11 +1,11 @@
 """One file of CSV or JSON. The engine has made its lines, each with its line end."""
 
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from stoker.native.io.scratch import File
 from stoker.rewrite.ir.formats import Lines
 
 _GZIP_FORMAT = 16 + zlib.MAX_WBITS
@@ -14,14 +14,14 @@ _GZIP_FORMAT = 16 + zlib.MAX_WBITS
 class LinesFile:
     """It is open only while it is written to, since a write may have more folders than a process has handles."""
 
-    def __init__(self, path: Path, encoding: Lines) -> None:
-        self._path, self.size = path, 0
+    def __init__(self, file: File, encoding: Lines) -> None:
+        self._file, self.size = file, 0
         self._packer = zlib.compressobj(wbits=_GZIP_FORMAT) if encoding.gzip else None
         self._write(encoding.header.encode())
 
     def _append(self, data: bytes | pa.Buffer) -> None:
-        with self._path.open("ab") as file:
-            self.size += file.write(data)
+        with self._file.open("ab") as out:
+            self.size += out.write(data)
 
     def _write(self, data: bytes | pa.Buffer) -> None:
         self._append(self._packer.compress(data) if self._packer else data)

@@ -2,7 +2,6 @@
 
 import os
 import re
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +10,7 @@ import pyarrow.orc
 
 from stoker.native.failures import Rerun
 from stoker.native.io.footers import FIRST_SAFE_DAY, FIRST_SAFE_MICROS
+from stoker.native.io.scratch import File
 from stoker.native.io.writing.fields import file_schema, leaves
 from stoker.rewrite.ir.formats import Orc
 
@@ -52,7 +52,7 @@ def _field(number: int, value: bytes) -> bytes:
     return _varint(number << 3 | 2) + _varint(len(value)) + value
 
 
-def _add_metadata(path: Path, encoding: Orc) -> None:
+def _add_metadata(stored: File, encoding: Orc) -> None:
     """Arrow writes none. The footer is a protocol buffer, so more fields can follow it, in a chunk of their own.
 
     After it comes the postscript, which begins with the footer's length, and then the length of that.
@@ -60,7 +60,7 @@ def _add_metadata(path: Path, encoding: Orc) -> None:
     added = b"".join(_field(5, _field(1, key.encode()) + _field(2, text.encode())) for key, text in encoding.metadata)
     if encoding.codec != "uncompressed":
         added = (len(added) << 1 | 1).to_bytes(3, "little") + added
-    with path.open("r+b") as file:
+    with stored.open("r+b") as file:
         file.seek(-1, os.SEEK_END)
         start = file.seek(-1 - file.read(1)[0], os.SEEK_END)
         if not (found := _POSTSCRIPT.fullmatch(file.read()[:-1])):
@@ -72,10 +72,10 @@ def _add_metadata(path: Path, encoding: Orc) -> None:
 
 
 class OrcFile:
-    def __init__(self, path: Path, encoding: Orc, schema: str, first: pa.Table) -> None:
-        self._path, self._encoding = path, encoding
+    def __init__(self, file: File, encoding: Orc, schema: str, first: pa.Table) -> None:
+        self._file, self._encoding = file, encoding
         self._schema = pa.schema(_stored(pa.struct(file_schema(schema, first.schema, ()))))
-        self._out = pa.OSFile(str(path), "wb")
+        self._out = file.sink()
         self._writer = pyarrow.orc.ORCWriter(
             self._out,
             batch_size=_ROWS_AT_ONCE,
@@ -103,4 +103,4 @@ class OrcFile:
     def close(self) -> None:
         self._writer.close()
         self._out.close()
-        _add_metadata(self._path, self._encoding)
+        _add_metadata(self._file, self._encoding)

@@ -1,7 +1,6 @@
 """One Parquet file, laid out as Spark lays out its own."""
 
-import mmap
-from pathlib import Path
+import os
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,6 +8,7 @@ import pyarrow.parquet as pq
 
 from stoker.native.failures import Rerun
 from stoker.native.io.footers import FIRST_SAFE_DAY, FIRST_SAFE_MICROS
+from stoker.native.io.scratch import File
 from stoker.native.io.writing.fields import file_schema, fitted, leaves
 from stoker.rewrite.ir.formats import Parquet
 
@@ -51,15 +51,15 @@ class ParquetFile:
     """Arrow leaves NaN out of a column's bounds, and Spark would then skip row groups that hold a matching NaN. So a
     column has bounds only if its first rows have no NaN, and the file then accepts none there."""
 
-    def __init__(self, path: Path, encoding: Parquet, schema: str, first: pa.Table, takes_all: bool) -> None:
-        self._path, self._encoding = path, encoding
+    def __init__(self, file: File, encoding: Parquet, schema: str, first: pa.Table, takes_all: bool) -> None:
+        self._file, self._encoding = file, encoding
         self._schema = file_schema(schema, first.schema, encoding.field_ids)
         plain = list(leaves(first, self._schema, repeated=False))
         self._unbounded = {
             name for name, column in plain if (pa.types.is_floating(column.type) if takes_all else _has_nan(column))
         }
         sampled = leaves(first.slice(0, _MOST_SAMPLE), self._schema, repeated=True)
-        self._out = pa.OSFile(str(path), "wb")
+        self._out = file.sink()
         self._writer = pq.ParquetWriter(
             self._out,
             self._schema,
@@ -102,8 +102,10 @@ class ParquetFile:
 
     def _rename_writer(self) -> None:
         """Spark and Hive can take INT96 for Impala's local times, unless the writer's name starts as Spark's does."""
-        with self._path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:
-            footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
-            if (place := data.rfind(_ARROW, footer)) < 0:
+        with self._file.open("r+b") as file:
+            file.seek(-8, os.SEEK_END)
+            footer = file.seek(-8 - int.from_bytes(file.read(4), "little"), os.SEEK_END)
+            if (place := file.read().rfind(_ARROW)) < 0:
                 raise Rerun("a file does not name its writer")
-            data[place : place + len(_ARROW)] = _STOKER
+            file.seek(footer + place)
+            file.write(_STOKER)

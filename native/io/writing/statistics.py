@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from stoker.native.failures import Rerun
+from stoker.native.io.scratch import File
 from stoker.native.io.writing.fields import leaf_number, part_of
 
 _COUNTS = pa.list_(pa.int64())
@@ -80,17 +80,19 @@ class Statistics:
             field.add(table, self._groups)
         self._groups += 1
 
-    def _finish(self, footer: pq.FileMetaData) -> tuple[list[int], list[int]]:
+    def _finish(self, file: File) -> tuple[list[int], list[int]]:
+        with file.source() as source:
+            footer = pq.read_metadata(source)
         if footer.num_row_groups != self._groups:
             raise Rerun("a row group has too many rows")
         for field in self._fields:
             field.finish(footer)
         return _layout(footer)
 
-    def columns(self, file: Path) -> list[pa.Array]:
+    def columns(self, file: File) -> list[pa.Array]:
         """Each has one row."""
         counts = [[getattr(field, name) for field in self._fields] for name in ("values", "nulls", "nans")]
-        lists = [*(self._finish(pq.read_metadata(file)) if self._is_wanted else ([], [])), *counts]
+        lists = [*(self._finish(file) if self._is_wanted else ([], [])), *counts]
         bounds = (field.bounds.slice(end, 1) for field in self._fields if field.bounds is not None for end in (0, 1))
         return [*(pa.array([numbers], _COUNTS) for numbers in lists), *bounds]
 

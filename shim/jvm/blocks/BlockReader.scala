@@ -95,9 +95,10 @@ private object BlockReader {
         held += bytes.length
         blocks(place) = Right(bytes)
       } else onDisk { disk =>
-        blocks(place) = Left(disk.length -> bytes.length)
+        val stored = LocalDisk.encrypted(bytes)
+        blocks(place) = Left(disk.length -> stored.length)
         disk.seek(disk.length)
-        disk.write(bytes)
+        disk.write(stored)
         context.taskMetrics().incDiskBytesSpilled(bytes.length)
       }
 
@@ -109,7 +110,7 @@ private object BlockReader {
         val bytes = new Array[Byte](length)
         disk.seek(offset)
         disk.readFully(bytes)
-        bytes
+        LocalDisk.decrypted(bytes)
       }
     }
 

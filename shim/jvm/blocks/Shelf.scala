@@ -67,6 +67,6 @@ object Shelf {
 
   def open(spark: SparkContext): Option[Shelf] = Some(spark).filter(_.isLocal && BlockShuffle.isSparks).flatMap { _ =>
     val root = spark.env.blockManager.diskBlockManager.localDirsString.head
-    Try(new Shelf(Worker.privateFolder(root), leastFreeBytes.getOrElseUpdate(root, new File(root).getUsableSpace / 4 * 3))).toOption
+    Try(LocalDisk.privateFolder(root)).toOption.flatten.map(new Shelf(_, leastFreeBytes.getOrElseUpdate(root, new File(root).getUsableSpace / 4 * 3)))
   }
 }

@@ -16,6 +16,9 @@ class BadFile(reason: String) extends NativeFailure(reason)
 /** A task met a file that only Spark's reader can judge, and had none. */
 class ReaderNeeded(reason: String) extends BadFile(reason)
 
+/** One of a stage's `tasks` outgrew a worker that may not spill. Smaller ones might fit. */
+class TaskTooLarge(reason: String, val tasks: Int) extends NativeFailure(reason)
+
 /** Carries an error of one of Spark's own operators past the rerun, which would only meet it again. */
 class SparksOwn(cause: Throwable) extends Exception(cause)
 

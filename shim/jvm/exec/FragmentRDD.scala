@@ -125,7 +125,7 @@ class FragmentRDD(
     val spools = task.slots.map { input =>
       val shared = input.broadcast.map(broadcasts)
       def blocks = input.reads.iterator.flatMap(read => new BlockReader(read, shuffles(read.stage), context).forSpool(() => paths.next() < Shelf.MostMapped))
-      Spool(input.slot, call.spool(out => shared.fold(WorkerCall.write(blocks, out))(spool => out.write(spool.value))), shared.map(_.id.toString))
+      Spool(input.slot, call.spool(input.slot)(out => shared.fold(WorkerCall.write(blocks, out))(spool => out.write(spool.value))), shared.map(_.id.toString))
     }
     val (parcel, loader) = (sources.map(_.value), Utils.getContextOrSparkClassLoader)
     val server = Some(own).filter(_.parcels.nonEmpty || parcel.isDefined).map(new SourceServer(Parcels.unpack[Served](parcel.get, loader), _))

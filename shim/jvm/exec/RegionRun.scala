@@ -23,7 +23,7 @@ case class NativeRows(blocks: RDD[Array[Byte]], inline: Option[Seq[Array[Byte]]]
 class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boolean = false, restarts: Boolean = false) {
   private val region = native.region
   private val spark = native.session.sparkContext
-  private val id = UUID.randomUUID.toString
+  private var id = UUID.randomUUID.toString
   private val stages = mutable.Map.empty[Int, StageJob]
   private val running = mutable.LinkedHashMap.empty[Int, StageOrder]
   private val inputs = mutable.Map.empty[Int, StageJob]
@@ -31,6 +31,9 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
   private var sources: Option[Broadcast[Array[Byte]]] = None
   /** In local mode encoded files wait here. It outlasts a worker, and Spark removes it when it stops. */
   private var folder: Option[File] = None
+  /** Of earlier tries: the tasks of each stage that outgrew a worker, and all their native stages. */
+  private var outgrown = Vector.empty[Int]
+  private var superseded = List.empty[StageJob]
   private val counters = new Counters(native)
   private var pythonFailed = false
   private var outcome: Option[Either[SparkPlan, NativeRows]] = None
@@ -99,9 +102,25 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
     val served = region.served
     sources = Some(served).filter(_.isNeededByTasks).map(needed => spark.broadcast(Parcels.pack(needed)))
     val server = Some(served).filter(_.tables.nonEmpty).map(_.serve())
-    try direct(driver, server)
+    try fitted(driver, server)
     finally server.foreach(_.close())
   }
+
+  /** Tries until the tasks fit, or the planner refuses. What Spark's operators have supplied is read again. */
+  private def fitted(driver: Driver, server: Option[SourceServer]): NativeRows =
+    try direct(driver, server)
+    catch {
+      case failure: TaskTooLarge =>
+        stages.values.flatMap(_.cancellation).foreach(throw _)
+        val own = stages.toList.filterNot { case (_, job) => inputs.values.exists(_ eq job) }
+        own.foreach(_._2.cancel())
+        stages --= own.map(_._1)
+        superseded ++= own.map(_._2)
+        running.clear()
+        outgrown :+= failure.tasks
+        id = UUID.randomUUID.toString
+        fitted(driver, server)
+    }
 
   private def await(planner: Planner, answer: CompletableFuture[String], server: Option[SourceServer]): Either[Refusal, Step] = {
     var vigil: Option[Vigil] = None
@@ -123,7 +142,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
   private def direct(driver: Driver, server: Option[SourceServer]): NativeRows = {
     val planner = driver.planner
     if (spark.isLocal && region.description.write.isDefined) {
-      folder = Some(Worker.privateFolder(spark.env.blockManager.diskBlockManager.localDirsString.head))
+      folder = LocalDisk.privateFolder(spark.env.blockManager.diskBlockManager.localDirsString.head)
     }
     val tables = listed(region.tables.toVector.zipWithIndex.map { case (table, number) =>
       table.listing(region, region.description.numbered.contains(number), region.description.named.contains(number))
@@ -145,7 +164,8 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
       session = region.session,
       sources = server.map(_.endpoint),
       cores = spark.defaultParallelism,
-      executors = if (spark.isLocal) 1 else spark.getExecutorMemoryStatus.size - 1))
+      executors = if (spark.isLocal) 1 else spark.getExecutorMemoryStatus.size - 1,
+      outgrown = outgrown))
     @tailrec def finished(): Either[Refusal, RunResult] = await(planner, answer, server) match {
       case Right(Step(next, None)) =>
         Vigil.checkGroup(spark)
@@ -158,7 +178,8 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
       try finished()
       catch {
         case error: Throwable =>
-          answer.thenRun(() => planner.send(Abandon(id)))
+          val abandon = Abandon(id)
+          answer.thenRun(() => planner.send(abandon))
           throw error
       }
     end.left.foreach(_.warning.foreach(driver.warn(_)))
@@ -264,7 +285,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
 
   /** Frees the blocks now. Otherwise Spark does so once the result is garbage. */
   def release(): Unit = {
-    stages.values.foreach(stage => Try(stage.release()))
+    (stages.values ++ superseded).foreach(stage => Try(stage.release()))
     dropFiles()
   }
 

@@ -100,7 +100,8 @@ case class Start(
     session: SessionFacts,
     sources: Option[Endpoint],
     cores: Int,
-    executors: Int)
+    executors: Int,
+    outgrown: Seq[Int])
   extends Message
 
 case class BlockRange(stage: Int, firstTask: Int, endTask: Int, firstPartition: Int, endPartition: Int) extends Message

@@ -23,9 +23,9 @@ case class Executor(cores: Int, jvmMemory: Long, pythonMemory: Long, container: 
 
 case class UserCodeLists(modules: String, extensions: String) extends Message
 
-case class WorkerLaunch(secret: String, folder: String, executor: Executor, userCode: UserCodeLists) extends Message
+case class WorkerLaunch(secret: String, folder: Option[String], executor: Executor, userCode: UserCodeLists, disk: String) extends Message
 
-case class Spool(slot: Int, path: String, broadcast: Option[String]) extends Message
+case class Spool(slot: Int, path: Option[String], broadcast: Option[String]) extends Message
 
 case class TaskRequest(fragment: String, files: String, spools: Seq[Spool], sources: Option[Endpoint], readers: Seq[Int], shelf: Option[String] = None)
   extends Message

@@ -1,8 +1,6 @@
 package org.apache.spark.sql.execution.stoker
 
 import java.io.{File, IOException}
-import java.nio.file.{Files, Paths}
-import java.nio.file.attribute.PosixFilePermissions
 import java.util.function.Supplier
 
 import scala.util.Try
@@ -15,14 +13,14 @@ import org.apache.spark.metrics.source.{Source => MetricsSource}
 import org.apache.spark.sql.execution.stoker.Failures.Survivable
 import org.apache.spark.util.Utils
 
-case class WorkerAddress(endpoint: Endpoint, folder: String, pid: Long) extends Message
+case class WorkerAddress(endpoint: Endpoint, folder: Option[String], pid: Long) extends Message
 
 /**
  * Keeps one worker process running for this executor. `askDriver` gives the container of a resource profile, and `gpus`
  * are the addresses that Spark gave it.
  */
 class Worker(conf: SparkConf, askDriver: String => String, gpus: Seq[String]) extends Supplier[String] with MetricsSource {
-  private var folder: File = _
+  private var folder: Option[File] = None
   // Where nothing was added for it, a worker takes no memory until it has work.
   private var process: Option[Either[String, PythonProcess]] = Try(container).toOption.filter(_.forall(_.added > 0)).map(_ => start())
   private var deaths = List.empty[Long]
@@ -43,10 +41,11 @@ class Worker(conf: SparkConf, askDriver: String => String, gpus: Seq[String]) ex
     catch { case Survivable(error) => Left(s"the worker could not be set up (${error.getClass.getSimpleName})") }
 
   private def launch(): PythonProcess = {
-    folder = Worker.privateFolder(Utils.getLocalDir(conf))
+    val disk = Utils.getLocalDir(conf)
+    folder = LocalDisk.privateFolder(disk)
     val offHeap = if (conf.getBoolean("spark.memory.offHeap.enabled", false)) conf.getSizeAsBytes("spark.memory.offHeap.size", "0") else 0L
     val executor = Executor(cores, Runtime.getRuntime.maxMemory + offHeap, conf.get(PYSPARK_EXECUTOR_MEMORY).getOrElse(0L) << 20, container, gpus)
-    new PythonProcess(Worker.python(conf), "stoker.native.worker", WorkerLaunch(_, folder.getPath, executor, UserFunctions.code(conf)))
+    new PythonProcess(Worker.python(conf), "stoker.native.worker", WorkerLaunch(_, folder.map(_.getPath), executor, UserFunctions.code(conf), disk))
   }
 
   /** An executor learns its profile, and on a standalone cluster its cores, only from its command line. */
@@ -71,12 +70,12 @@ class Worker(conf: SparkConf, askDriver: String => String, gpus: Seq[String]) ex
     if (deaths.size >= Worker.MaxDeaths) throw new IOException(s"a worker died ${Worker.MaxDeaths} times in ten minutes")
     process = process.orElse(Some(start()))
     val running = process.get.fold(reason => throw new IOException(reason), identity)
-    Json.write(WorkerAddress(Endpoint(running.port, running.secret), folder.getPath, running.pid))
+    Json.write(WorkerAddress(Endpoint(running.port, running.secret), folder.map(_.getPath), running.pid))
   }
 
   def stop(): Unit = synchronized {
     process.foreach(_.foreach(_.stop()))
-    Try(Utils.deleteRecursively(folder))
+    Try(folder.foreach(Utils.deleteRecursively))
   }
 }
 
@@ -91,11 +90,6 @@ object Worker {
       try Json.parse[WorkerAddress](worker.get.toString)
       catch { case failure: IOException => throw new StartFailure(failure.getMessage) }
     case _ => throw new StartFailure("the plugin is not loaded on an executor")
-  }
-
-  def privateFolder(parent: String): File = {
-    val privately = PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rwx------"))
-    Files.createTempDirectory(Paths.get(parent), "stoker-", privately).toFile
   }
 
   def python(conf: SparkConf): String =

@@ -4,8 +4,10 @@ import java.io.{BufferedInputStream, BufferedOutputStream, DataInputStream, Data
 import java.net.{Socket, SocketTimeoutException}
 import java.nio.charset.StandardCharsets.UTF_8
 import java.nio.file.{Files, Paths}
+import java.util.concurrent.{CompletableFuture, TimeUnit}
 
 import scala.annotation.tailrec
+import scala.collection.mutable
 
 import org.apache.spark.TaskContext
 
@@ -23,19 +25,50 @@ class WorkerCall(context: TaskContext) {
     opened
   }
   private lazy val in = new DataInputStream(new BufferedInputStream(socket.getInputStream))
+  private lazy val out = new DataOutputStream(new BufferedOutputStream(socket.getOutputStream))
+  private val unsent = mutable.Map.empty[Int, OutputStream => Unit]
 
-  /** Fills a file that the worker can map, and returns its path. */
-  def spool(fill: OutputStream => Unit): String = {
+  /** Fills a file that the worker can map, and returns its path. A worker with no folder will ask for the bytes. */
+  def spool(slot: Int)(fill: OutputStream => Unit): Option[String] = {
+    if (folder.isEmpty) unsent(slot) = fill
+    folder.map(filled(_, fill))
+  }
+
+  private def filled(folder: String, fill: OutputStream => Unit): String = {
     val path = Files.createTempFile(Paths.get(folder), "input-", ".blocks")
     context.addTaskCompletionListener[Unit](_ => Files.deleteIfExists(path))
-    val out = new BufferedOutputStream(Files.newOutputStream(path), 1 << 16)
-    try fill(out)
-    finally out.close()
+    val file = new BufferedOutputStream(Files.newOutputStream(path), 1 << 16)
+    try fill(file)
+    finally file.close()
     path.toString
   }
 
+  private def pour(fill: OutputStream => Unit): Unit = {
+    val pieces = new BufferedOutputStream(new OutputStream {
+      override def write(byte: Int): Unit = write(Array(byte.toByte))
+      override def write(bytes: Array[Byte], start: Int, length: Int): Unit =
+        (start until start + length by PieceBytes).foreach(at => sendPiece(bytes, at, PieceBytes.min(start + length - at)))
+    }, PieceBytes)
+    fill(pieces)
+    pieces.flush()
+    sendPiece(Array.emptyByteArray, 0, 0)
+  }
+
+  /** A socket has no timeout for writes. */
+  private def sendPiece(bytes: Array[Byte], start: Int, length: Int): Unit = {
+    context.killTaskIfInterrupted()
+    val sent = new CompletableFuture[Unit]
+    sent.orTimeout(SilenceMillis, TimeUnit.MILLISECONDS).exceptionally(_ => kill())
+    try {
+      out.writeInt(length)
+      out.write(bytes, start, length)
+      out.flush()
+    } finally sent.complete(())
+  }
+
+  private def kill(): Unit = ProcessHandle.of(pid).ifPresent(worker => worker.destroyForcibly())
+
   def send(request: WorkerRequest): Unit = {
-    val out = new DataOutputStream(new BufferedOutputStream(socket.getOutputStream))
     Seq(secret, Json.write(request)).map(_.getBytes(UTF_8)).foreach { message =>
       out.writeInt(message.length)
       out.write(message)
@@ -56,10 +89,14 @@ class WorkerCall(context: TaskContext) {
         metrics.incDiskBytesSpilled(work.spillSize)
         metrics.incPeakExecutionMemory(work.peakMemory)
         next()
+      case NeedsSpool =>
+        pour(unsent(new String(payload, UTF_8).toInt))
+        next()
       case Done => Left(new String(payload, UTF_8))
       case Failed | Unusable => throw new NativeFailure(new String(payload, UTF_8), tag == Unusable)
       case NeedsReader => throw new ReaderNeeded(new String(payload, UTF_8))
       case Damaged => throw new BadFile(new String(payload, UTF_8))
+      case TooLarge => throw new TaskTooLarge(new String(payload, UTF_8), context.numPartitions())
       case partition => Right(partition -> payload)
     }
   }
@@ -72,7 +109,7 @@ class WorkerCall(context: TaskContext) {
       tag -> payload
     } catch {
       case _: SocketTimeoutException =>
-        ProcessHandle.of(pid).ifPresent(worker => worker.destroyForcibly())
+        kill()
         throw new NativeFailure("the worker stopped answering")
     }
 }
@@ -85,6 +122,9 @@ object WorkerCall {
   private val Measured = -5
   private val NeedsReader = -6
   private val Damaged = -9
+  private val NeedsSpool = -7
+  private val TooLarge = -8
+  private val PieceBytes = 1 << 20
   private val SilenceMillis = 30000
 
   /** Writes blocks as a spool, which `stoker.native.io.blocks` describes. Spools can be joined end to end. */

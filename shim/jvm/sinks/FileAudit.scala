@@ -2,7 +2,7 @@ package org.apache.spark.sql.execution.stoker
 
 import java.io.FileOutputStream
 
-import org.apache.spark.{SparkEnv, TaskContext}
+import org.apache.spark.TaskContext
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{InterpretedOrdering, SortOrder}
 import org.apache.spark.sql.catalyst.util.{ArrayData, MapData, TypeUtils}
@@ -30,7 +30,7 @@ class FileAudit(file: EncodedFile, contents: FileContents, measured: Seq[(Seq[In
 
   /** Tells of any `fault` by the time that the rows end. */
   def rows(fault: String => Unit): Iterator[InternalRow] = {
-    val (_, copy) = SparkEnv.get.blockManager.diskBlockManager.createTempLocalBlock()
+    val copy = LocalDisk.plainFile().getOrElse(throw new NativeFailure("an encoded file can't be read back without a copy in the clear"))
     TaskContext.get().addTaskCompletionListener[Unit](_ => copy.delete())
     Utils.tryWithResource(new FileOutputStream(copy))(file.copyTo(_))
     CompletionIterator[InternalRow, Iterator[InternalRow]](contents.read(copy, fault).map(add), {

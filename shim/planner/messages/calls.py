@@ -298,6 +298,7 @@ class Start:
     sources: Endpoint | None
     cores: int
     executors: int
+    outgrown: list[int]
 
 
 @dataclass(frozen=True)
