@@ -9,7 +9,6 @@ import shlex
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
@@ -20,6 +19,7 @@ import stoker
 from benchmarks.timing import session
 from stoker.tpch import ensure_data, queries
 from stoker.tpch.data import register
+from tests.oracle import configured, place
 
 # Two threads, of which one holds the lock and one hashes without it. It prints the first's share by their own clocks.
 KNOWN_CASE = """
@@ -74,18 +74,8 @@ class LockClock:
             sys.exit("The lock of this Python can't be followed.")
 
 
-@contextmanager
-def _set(spark, settings):
-    for key, value in settings.items():
-        spark.conf.set(key, value)
-    yield
-    for key in settings:
-        spark.conf.unset(key)
-
-
 def _native(frame):
-    report = stoker.report(frame)
-    assert report.native_operators and not (report.spark_operators or report.reruns), report
+    assert place(report := stoker.report(frame)) == "native", report
 
 
 def workloads(spark, folder, options):
@@ -101,7 +91,7 @@ def workloads(spark, folder, options):
     def tpch(paths, settings):
         def run(warming):
             register(spark, paths)
-            with _set(spark, settings):
+            with configured(spark, settings):
                 for name in ["q3"] if warming else options.queries or texts:
                     collect(spark.sql(texts[name]))
 
@@ -109,7 +99,7 @@ def workloads(spark, folder, options):
 
     def shuffle(_):
         rows = spark.read.parquet(lineitem)
-        with _set(spark, distributed):
+        with configured(spark, distributed):
             joined = rows.join(
                 spark.read.parquet(str(tables["orders"])).hint("merge"), rows.l_orderkey == col("o_orderkey")
             )

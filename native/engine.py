@@ -23,7 +23,8 @@ class Limits:
 
     `budget` is for the whole process, which is watched only if it has one. The worker's files may take `disk_share`
     of what would be free without them. In a `container`, the budget gives way to the other processes.
-    A worker whose `folder` is its memory only measures Spark's `disk`.
+    A worker whose `folder` is its memory only measures Spark's `disk`. Its further processes have numbers as
+    a `member`, from 1.
     """
 
     threads: int
@@ -34,6 +35,7 @@ class Limits:
     disk_share: float = 0.5
     container: Container | None = None
     disk: Path = Path()
+    member: int = 0
 
     @property
     def watched_disk(self) -> Path:
@@ -41,7 +43,7 @@ class Limits:
 
     @property
     def spill_folder(self) -> Path | None:
-        return self.folder / "spill" if isinstance(self.folder, Path) else None
+        return self.folder / f"spill{self.member or ''}" if isinstance(self.folder, Path) else None
 
 
 class Cancellation:

@@ -21,5 +21,9 @@ class OutOfMemory(Rerun):
     pass
 
 
+class RowsTooLarge(Rerun):
+    pass
+
+
 class Unusable(Rerun):
     """This worker will never run a task."""

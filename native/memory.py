@@ -10,7 +10,6 @@ from weakref import WeakSet
 import _duckdb
 import pyarrow as pa
 
-_STATUS = Path("/proc/self/statm")
 # DuckDB has no call for this, so its jemalloc is asked. 4096 stands for all arenas.
 _JEMALLOC, _PURGE = getattr(ctypes.CDLL(_duckdb.__file__), "duckdb_je_mallctl", None), b"arena.4096.purge"
 _TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None)
@@ -21,11 +20,15 @@ _lock = Lock()
 class Gauge:
     """Reads 0 on a system that does not tell."""
 
-    def __init__(self) -> None:
-        self._file = os.open(_STATUS, os.O_RDONLY) if _STATUS.exists() else None
+    def __init__(self, pid: int | None = None) -> None:
+        status = Path(f"/proc/{pid or 'self'}/statm")
+        self._file = os.open(status, os.O_RDONLY) if status.exists() else None
 
     def resident(self) -> int:
-        return 0 if self._file is None else int(os.pread(self._file, 128, 0).split()[1]) * mmap.PAGESIZE
+        try:
+            return 0 if self._file is None else int(os.pread(self._file, 128, 0).split()[1]) * mmap.PAGESIZE
+        except ProcessLookupError:
+            return 0
 
 
 def mapped(path: str | Path) -> mmap.mmap:

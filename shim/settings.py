@@ -206,6 +206,13 @@ WORKER_CORES = _declare(
     per_query=False,
 )
 WORKER_CPU_OVERCOMMIT = _declare("worker.cpuOvercommit", _ratio, "1", "Worker threads per core.", per_query=False)
+WORKER_PROCESSES = _declare(
+    "worker.processes",
+    lambda text: None if text == "auto" else _count(text),
+    "auto",
+    "How many [processes](clusters.md#large-executors) share a worker's tasks: one for every 4 threads when unset.",
+    per_query=False,
+)
 UDF_MODULES = _declare(
     "udf.modules", str, "", "Python modules with [native UDFs](udfs.md), between commas.", per_query=False
 )

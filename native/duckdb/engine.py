@@ -30,6 +30,7 @@ MOST_BATCH_ROWS = 32_768
 _MOST_BUFFERED_BYTES_PER_THREAD = 128 << 20
 # Each holds one read of a remote file, here and in the JVM's heap. DuckDB would go by the whole machine's cores.
 _READERS_PER_THREAD, _LEAST_READERS, _MOST_READERS = 4, 8, 256
+_LEAST_MEMORY = 16 << 20
 _REASONS = {
     "Out of Range": "a value is out of range",
     "Conversion": "a value does not fit its type",
@@ -62,7 +63,7 @@ class DuckDB:
         self._limits = limits
         # A thread that is ahead of the one before it must hold its rows, or wait. A row group's worth keeps it going.
         self._buffer = min(_MOST_BUFFERED_BYTES_PER_THREAD * limits.threads, limits.memory // 16)
-        self._memory, self._changing = limits.memory, Lock()
+        self._memory, self._most_memory, self._changing = limits.memory, limits.memory, Lock()
         self._cursors: set[duckdb.DuckDBPyConnection] = set()
         user_code = user_code or UserCode()
         self._database = user_code.connect(
@@ -149,16 +150,27 @@ class DuckDB:
     def squeeze(self, excess: int) -> None:
         """Has the engine hold that much less than it does, if it can spill so much."""
         with self._changing:
-            for (used,) in self._ask("SELECT sum(memory_usage_bytes) FROM duckdb_memory()"):
-                if (less := max(self._limits.memory // 2, used - excess)) < min(used, self._memory):
-                    self._memory = less
-                    self._ask(f"SET memory_limit = '{less}B'")
+            used = self.used()
+            if (less := max(self._most_memory // 2, used - excess)) < min(used, self._memory):
+                self._limit(less)
 
     def unsqueeze(self) -> None:
         with self._changing:
-            if self._memory < self._limits.memory:
-                self._memory = self._limits.memory
-                self._ask(f"SET memory_limit = '{self._memory}B'")
+            if self._memory < self._most_memory:
+                self._limit(self._most_memory)
+
+    def confine(self, memory: int) -> None:
+        """To what the worker's other processes leave it."""
+        with self._changing:
+            self._most_memory = max(_LEAST_MEMORY, memory)
+            self._limit(self._most_memory)
+
+    def _limit(self, memory: int) -> None:
+        self._memory = memory
+        self._ask(f"SET memory_limit = '{memory}B'")
+
+    def used(self) -> int:
+        return sum(used for (used,) in self._ask("SELECT sum(memory_usage_bytes) FROM duckdb_memory()"))
 
     def held(self) -> int:
         """By all queries' operators, in memory and on disk. Caches and what is read ahead do not count."""

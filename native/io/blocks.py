@@ -102,15 +102,16 @@ def to_table(blocks: Iterable[pa.Buffer | bytes], types: Sequence[Type]) -> pa.T
     return pa.Table.from_batches(_batches(blocks, schema), schema)
 
 
-def spooled_table(spool: scratch.File, types: Sequence[Type], place: scratch.Place) -> pa.Table:
-    """Many blocks that have few rows for their columns are first joined, in another file."""
+def spooled_table(spool: scratch.File, types: Sequence[Type], place: scratch.Place, most_bytes: int) -> pa.Table:
+    """Many blocks that have few rows for their columns are first joined, up to `most_bytes`, in another file."""
     arrays = len(types) * sum(1 for _ in _spooled(spool))
     if arrays < _MOST_ARRAYS or spool.size > arrays * _MOST_ARRAYS:
         return to_table(_spooled(spool), types)
     schema = arrow_schema(types)
     try:
         with scratch.files(place, "joined-", []) as new_file:
-            return through_file(gathered(_batches(_spooled(spool), schema), lambda: _JOINED_BYTES), schema, new_file())
+            joined = gathered(_batches(_spooled(spool), schema), lambda: min(_JOINED_BYTES, most_bytes))
+            return through_file(joined, schema, new_file())
     except OSError as error:
         raise Rerun("the worker's folder could not be written") from error
 

@@ -12,6 +12,8 @@ from stoker.rewrite.policy import MIB
 # Python, its libraries, and the Arrow buffers of tasks in flight are outside the engine's accounts.
 _OUTSIDE_ENGINE = 192 * MIB
 _ENGINE_SHARE = 0.85
+# Of the engine's memory. With less, a worker has fewer threads than cores, and runs fewer tasks at once.
+LEAST_THREAD_MEMORY = 80 * MIB
 LEAST_BUDGET = 268 * MIB
 # The watchdog ends a worker at this share of its budget, so a container must have room for that much.
 MOST_OF_BUDGET = 1.08
@@ -94,8 +96,13 @@ def usable_budget(options: WorkerOptions, executor: Executor) -> int:
     return whole
 
 
+def engine_memory(budget: int) -> int:
+    return int((budget - _OUTSIDE_ENGINE) * _ENGINE_SHARE)
+
+
 def limits(options: WorkerOptions, executor: Executor, folder: Path) -> Limits:
     whole = usable_budget(options, executor)
-    memory = int((whole - _OUTSIDE_ENGINE) * _ENGINE_SHARE)
+    memory = engine_memory(whole)
     threads = max(1, round((options.cores or executor.cores) * options.cpu_overcommit))
+    threads = min(threads, max(2, memory // LEAST_THREAD_MEMORY))
     return Limits(threads, memory, folder, next(iter(executor.gpus), None), whole, container=executor.container)

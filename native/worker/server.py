@@ -31,13 +31,13 @@ import msgspec
 import pyarrow as pa
 
 from stoker.native.container import offer_to_the_kernel
-from stoker.native.engine import Bindings, Cancellation, Usage
+from stoker.native.engine import Bindings, Cancellation, Limits, Usage
 from stoker.native.failures import BadFile, OddFile, OutOfMemory, Rerun, Unusable
 from stoker.native.io import blocks, scratch
 from stoker.native.io.sources import Sources
 from stoker.native.messages import TaskMeasures, TaskRequest, WorkerLaunch, WorkerRequest
 from stoker.native.user_functions import UserCode
-from stoker.native.worker import probe, resources, sealing, shelf
+from stoker.native.worker import crew, probe, resources, sealing, shelf
 from stoker.native.worker.spools import Spools
 from stoker.native.worker.tasks import Runner
 from stoker.rewrite.ir import codec, plans
@@ -54,11 +54,11 @@ _GREETING_SECONDS = 10
 
 @contextmanager
 def _bound(
-    fragment: Fragment, request: TaskRequest, sources: Sources, spools: dict[int, scratch.File], place: scratch.Place
+    fragment: Fragment, request: TaskRequest, sources: Sources, spools: dict[int, scratch.File], runner: Runner
 ) -> Iterator[Bindings]:
     """Lets go of the inputs at the end, so that the next task finds their memory free."""
     inputs = {
-        node.source: blocks.spooled_table(spools[node.source], node.types, place)
+        node.source: blocks.spooled_table(spools[node.source], node.types, runner.folder, runner.gathered_bytes)
         for node in plans.walk(fragment.plan)
         if isinstance(node, plans.Input)
     }
@@ -72,17 +72,20 @@ def _bound(
         spools.clear()
 
 
-class _Server(socketserver.ThreadingTCPServer):
+class Server(socketserver.ThreadingTCPServer):
+    """With `limits`, it is a member of a crew, and does not listen."""
+
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, launch: WorkerLaunch) -> None:
-        super().__init__(("127.0.0.1", 0), _Task)
+    def __init__(self, launch: WorkerLaunch, limits: Limits | None = None) -> None:
+        super().__init__(("127.0.0.1", 0), Task, bind_and_activate=not limits)
         self.secret, self._launch, self.spools = launch.secret.encode(), launch, Spools()
         self._user_code = UserCode.parse(launch.user_code)
         # Smaller tasks are a remedy only for an engine that could not spill.
         self.endings = _ENDINGS if launch.folder else _ENDINGS | {OutOfMemory: TOO_LARGE}
-        self._runner: Runner | None = None
+        self._runner = Runner(limits, user_code=self._user_code) if limits else None
+        self.crew: crew.Crew | None = None
         self._lock = threading.Lock()
 
     def runner(self, options: WorkerOptions) -> Runner:
@@ -93,6 +96,8 @@ class _Server(socketserver.ThreadingTCPServer):
                 limits = resources.limits(options, launch.executor, Path(launch.folder or launch.disk))
                 limits = limits if launch.folder else sealing.without_folder(limits)
                 self._runner = Runner(limits, user_code=self._user_code)
+                if count := crew.size(options, limits):
+                    self.crew = crew.Crew(launch, limits, self._runner, count)
             return self._runner
 
     def probe(self, options: WorkerOptions) -> bytes:
@@ -100,12 +105,22 @@ class _Server(socketserver.ThreadingTCPServer):
         return json.dumps(facts).encode()
 
 
-class _Task(socketserver.StreamRequestHandler):
-    server: _Server
+class Task(socketserver.StreamRequestHandler):
+    server: Server
     disable_nagle_algorithm = True
 
-    def handle(self) -> None:
+    def setup(self) -> None:
+        super().setup()
         self._sending, self._has_spools = threading.Lock(), threading.Event()
+        self._has_sent_rows = False
+
+    @property
+    def _bell(self) -> socket.socket:
+        """Shutting this wakes the task's watcher."""
+        connection: socket.socket = self.connection
+        return connection
+
+    def handle(self) -> None:
         with suppress(OSError):  # The executor has gone, or has cancelled the task.
             self.connection.settimeout(_GREETING_SECONDS)
             greeting = len(self.server.secret).to_bytes(4, "big") + self.server.secret
@@ -120,7 +135,7 @@ class _Task(socketserver.StreamRequestHandler):
         try:
             request = msgspec.json.decode(message, type=WorkerRequest)
             if request.task:
-                self._run(request.task, cancellation)
+                self._place(request.task, message, cancellation)
             elif request.probe:
                 self._send(DONE, self.server.probe(codec.loads(request.probe, WorkerOptions)))
         except (Rerun, Unsupported) as reason:
@@ -137,17 +152,30 @@ class _Task(socketserver.StreamRequestHandler):
             finished.set()
             self._has_spools.set()
             with suppress(OSError):
-                self.connection.shutdown(socket.SHUT_RD)
+                self._bell.shutdown(socket.SHUT_RD)
             watcher.join()
 
-    def _run(self, request: TaskRequest, cancellation: Cancellation) -> None:
+    def _place(self, request: TaskRequest, message: bytes, cancellation: Cancellation) -> None:
+        def pass_on(member: crew.Member) -> bytes:
+            with self._sending:  # The heartbeats are the member's now.
+                return member.run(self.connection, message)
+
         fragment = codec.loads(request.fragment, Fragment)
         runner = self.server.runner(fragment.options)
+        here = partial(self._run, runner, fragment, request, cancellation)
+        with runner.watchdog.awake():
+            if self.server.crew:
+                self._has_spools.set()
+                self.server.crew.run(fragment, cancellation, pass_on, here)
+            else:
+                here()
+
+    def _run(self, runner: Runner, fragment: Fragment, request: TaskRequest, cancellation: Cancellation) -> None:
         send = partial(shelf.send, Path(request.shelf), self._send) if request.shelf else self._send
-        with runner.watchdog.awake(), Sources(request.sources) as sources:
+        with Sources(request.sources) as sources:
             spools = {own.slot: self.server.spools.file(own, runner.folder, self._fetch) for own in request.spools}
             self._has_spools.set()
-            with _bound(fragment, request, sources, spools, runner.folder) as bindings:
+            with _bound(fragment, request, sources, spools, runner) as bindings:
                 outcome = runner.run(fragment, bindings, send, cancellation)
         figures = (dict(outcome.work).get(key, 0) for key in ("bytesRead", "rowsRead", "spillSize", "peakMemory"))
         self._send(MEASURED, msgspec.json.encode(TaskMeasures(*figures)))
@@ -167,6 +195,7 @@ class _Task(socketserver.StreamRequestHandler):
         """Sends heartbeats until the executor hangs up, then interrupts the engine until it has stopped."""
         poller = select.poll()
         poller.register(self.connection, select.POLLIN)
+        poller.register(self._bell, select.POLLIN)
         with suppress(OSError):
             while not self._has_spools.wait(_HEARTBEAT_SECONDS):
                 self._send(ALIVE, b"")
@@ -178,6 +207,7 @@ class _Task(socketserver.StreamRequestHandler):
 
     def _send(self, tag: int, payload: bytes | pa.Buffer) -> None:
         with self._sending:
+            self._has_sent_rows |= tag >= 0
             self.connection.sendall(_HEADER.pack(tag, len(payload)))
             self.connection.sendall(payload)
 
@@ -188,10 +218,12 @@ def main() -> None:
     offer_to_the_kernel()
     if not launch.folder:
         sealing.seal()
-    server = _Server(launch)
+    server = Server(launch)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print(server.server_address[1], flush=True)
     sys.stdin.read()
+    if server.crew:
+        server.crew.stop()
     if launch.folder:
         shutil.rmtree(launch.folder, ignore_errors=True)
     os._exit(0)

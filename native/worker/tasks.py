@@ -13,11 +13,12 @@ from stoker.native import memory
 from stoker.native.cudf import device
 from stoker.native.duckdb.engine import MOST_BATCH_ROWS, DuckDB
 from stoker.native.engine import Bindings, Cancellation, Engine, Limits
-from stoker.native.failures import OutOfMemory, Rerun, Unusable
+from stoker.native.failures import OutOfMemory, Rerun, RowsTooLarge, Unusable
 from stoker.native.io.writing.deletes import DeletingDealer
 from stoker.native.io.writing.files import FileDealer
 from stoker.native.replay import saved
 from stoker.native.user_functions import UserCode
+from stoker.native.worker.resources import LEAST_THREAD_MEMORY
 from stoker.native.worker.sinks import Dealer
 from stoker.native.worker.sizes import Sizes
 from stoker.native.worker.turns import ALONE, Turns
@@ -31,8 +32,12 @@ _MEMORY_PER_BATCH_BYTE, _MEMORY_PER_GATHERED_BYTE = 48, 8
 _LEAST_BATCH_BYTES, _MOST_BATCH_BYTES = 2 * MIB, 32 * MIB
 # The estimate of a row's size was perhaps wrong.
 _SMALLER_ON_RETRY = 16
-# A task whose threads each hold less than this never waits for others.
+# A task whose threads each hold less than this weighs no more than any task does.
 _LIGHT = 32 * MIB
+
+
+def _gathered_bytes(limits: Limits) -> int:
+    return limits.memory // (limits.threads * _MEMORY_PER_GATHERED_BYTE)
 
 
 class Runner:
@@ -43,11 +48,11 @@ class Runner:
         user_code: UserCode | None = None,
     ) -> None:
         self._limits, self._open_gpu = limits, open_gpu
-        self.folder = limits.folder
-        self._duckdb = DuckDB(limits, user_code)
-        self.watchdog = Watchdog(limits, self._duckdb)
+        self.folder, self.gathered_bytes = limits.folder, _gathered_bytes(limits)
+        self.engine = DuckDB(limits, user_code)
+        self.watchdog = Watchdog(limits, self.engine)
         self._room = limits.memory / 2
-        self._turns = Turns(self._room)
+        self.turns = Turns(self._room)
         self._gpu: Engine | str | None = None
         self._opening = Lock()
 
@@ -69,8 +74,7 @@ class Runner:
         if fragment.sink.write:
             dealer = DeletingDealer if fragment.sink.write.deletes else FileDealer
             return dealer(fragment.sink.write, fragment.sink.partitions, fragment.plan.types, limits, bindings)
-        most_bytes = limits.memory // (limits.threads * _MEMORY_PER_GATHERED_BYTE)
-        return Dealer(fragment.sink, fragment.plan.types, self._duckdb.partitions_of, most_bytes)
+        return Dealer(fragment.sink, fragment.plan.types, self.engine.partitions_of, _gathered_bytes(limits))
 
     def _batch_rows(self, row_bytes: float) -> int:
         affordable = self._limits.memory // (self._limits.threads * _MEMORY_PER_BATCH_BYTE)
@@ -80,14 +84,16 @@ class Runner:
 
     @contextmanager
     def _turn(self, sizes: Sizes, cancellation: Cancellation) -> Iterator[None]:
-        """Tasks with large rows take turns, and one that fills the room by itself has fewer threads."""
+        """Tasks take turns if they are many or have large rows, and one that fills the room has fewer threads."""
         each, threads = sizes.thread, self._limits.threads
-        weight = each * min(threads, sizes.pieces) if each > _LIGHT else 0
+        # Spark's reader may run a task of its own, for a cache's lost block, and that must not wait for this one.
+        least = 0 if sizes.waits_for_spark else min(LEAST_THREAD_MEMORY, self._room) / 2
+        weight = each * min(threads, sizes.pieces) if each > _LIGHT else least
         if weight <= self._room:
-            with self._turns.take(weight, cancellation):
+            with self.turns.take(weight, cancellation):
                 yield
         else:
-            with self._turns.take(ALONE, cancellation), self._duckdb.frugal(max(1, int(self._room // each))):
+            with self.turns.take(ALONE, cancellation), self.engine.frugal(max(1, int(self._room // each))):
                 yield
 
     def run(
@@ -135,20 +141,20 @@ class Runner:
         cancellation.reason = None
         sizes = Sizes(plan, bindings)
         if sizes.reading > self._limits.memory:
-            raise Rerun("its rows are too large for the worker's memory")
+            raise RowsTooLarge("its rows are too large for the worker's memory")
         rows = self._batch_rows(sizes.row)
         less = replace(self._limits, threads=1, memory=self._limits.memory // (4 * self._limits.threads))
         try:
             with self._turn(sizes, cancellation):
-                batches = self._duckdb.run(plan, bindings, cancellation, rows)
+                batches = self.engine.run(plan, bindings, cancellation, rows)
                 return attempt(batches, limits=less if sizes.thread > self._limits.memory else self._limits)
         except OutOfMemory:
             if sent:
                 raise
         cancellation.reason = None
-        with self._turns.take(ALONE, cancellation), self._duckdb.frugal(1):
+        with self.turns.take(ALONE, cancellation), self.engine.frugal(1):
             memory.give_back()
-            batches = self._duckdb.run(plan, bindings, cancellation, max(1, rows // _SMALLER_ON_RETRY))
+            batches = self.engine.run(plan, bindings, cancellation, max(1, rows // _SMALLER_ON_RETRY))
             return attempt(batches, "a task ran out of memory, and ran again alone", limits=less)
 
 

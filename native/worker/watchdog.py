@@ -89,6 +89,7 @@ class Watchdog:
         self._last_end = self._last_squeeze = self._next_disk_look = 0.0
         self._excess = self._visitors = 0
         self._has_device = False
+        self._members: list[memory.Gauge] = []
         if budget := limits.budget:
             for loop in (lambda: self._watch_memory(budget), self._watch_tasks):
                 Thread(target=self._guarded, args=(loop,), daemon=True).start()
@@ -123,14 +124,21 @@ class Watchdog:
         """A GPU's driver and libraries are resident too, and the budget was not made for them."""
         self._has_device = True
 
+    def count_in(self, pid: int) -> None:
+        """A member looks after its own share. The whole budget, and whether the worker must end, is watched here."""
+        self._members.append(memory.Gauge(pid))
+
+    def _resident(self, own: memory.Gauge) -> int:
+        return sum(gauge.resident() for gauge in (own, *self._members))
+
     def _guarded(self, loop: Callable[[], None]) -> None:
         """A worker that nobody watches must not go on."""
         try:
             loop()
         except Exception as error:
-            self._end(f"its watchdog failed ({type(error).__name__})")
+            self.end(f"its watchdog failed ({type(error).__name__})")
 
-    def _end(self, reason: str) -> None:
+    def end(self, reason: str) -> None:
         """Spark then reruns the tasks, and starts another worker."""
         logging.getLogger("stoker").warning("Stoker's worker ends, since %s", reason)
         os._exit(1)
@@ -142,14 +150,14 @@ class Watchdog:
             ContainerGauge(self._limits.container, self._limits.watched_disk) if self._limits.container else None
         )
         while container or self._busy.wait():
-            resident = 0 if self._has_device else gauge.resident()
+            resident = 0 if self._has_device else self._resident(gauge)
             if container and not self._has_device:
                 budget = min(whole, int((resident + container.headroom()) / _END))
                 mark = min(mark, budget * _STOP)
             if resident > mark:
                 footers.forget(budget * _FOOTERS)
                 memory.give_back()
-                self._relieve(resident := gauge.resident(), budget)
+                self._relieve(resident := self._resident(gauge), budget)
                 mark = min(resident + budget * _STEP, budget * _STOP)
             mark = max(budget * _GIVE_BACK, min(mark, resident + budget * _STEP))
             seconds = (mark - resident) / (_BYTES_PER_SECOND * self._limits.threads)
@@ -163,8 +171,8 @@ class Watchdog:
 
     def _relieve(self, resident: int, budget: int) -> None:
         """A task that has sent nothing can run again, so such tasks go first."""
-        if resident > budget * _END:
-            self._end("it would outgrow its memory, or its container. `stoker doctor` shows the budget")
+        if resident > budget * _END and not self._limits.member:
+            self.end("it would outgrow its memory, or its container. `stoker doctor` shows the budget")
         if resident > budget * _STOP:
             tasks = self._tasks
             for task in [task for task in tasks if not task.sent] or tasks:

@@ -91,13 +91,17 @@ class WorkerOptions(Node):
     cpu_overcommit: float = 1.0
     gpu_memory_fraction: float = 0.8
     save_folder: str = ""
+    processes: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Fragment(Node):
+    """It `is_one_of_many` if its stage has so many tasks that none needs all of its executor's cores."""
+
     plan: Plan
     sink: Sink = Sink()
     options: WorkerOptions = WorkerOptions()
+    is_one_of_many: bool = False
 
 
 @dataclass(frozen=True, eq=False)

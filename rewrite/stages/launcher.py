@@ -109,10 +109,11 @@ class Launcher:
         self._inexact[stage.id] = inexact
         keys = [len(flow[0].plan.types) - 1] if sink.kind == "column" else sink.keys
         varies = sink.kind == "slices" or not inexact.isdisjoint(keys)
+        are_many = len(stage.tasks) >= max(2, self.policy.cores / 2)
         return replace(
             stage,
             partitions=sink.partitions,
-            fragments=[Fragment(plan, sink, self.policy.worker) for pipe in flow for plan in _plans(pipe)],
+            fragments=[Fragment(plan, sink, self.policy.worker, are_many) for pipe in flow for plan in _plans(pipe)],
             repeatable=sink.partitions == 1 or not varies,
         )
 

@@ -143,4 +143,5 @@ def worker_options(values: s.Settings) -> WorkerOptions:
         values[s.WORKER_CPU_OVERCOMMIT],
         values[s.GPU_MEMORY_FRACTION],
         values[s.SAVE_FRAGMENTS],
+        values[s.WORKER_PROCESSES],
     )

@@ -2,10 +2,13 @@
 
 import socket
 import time
+from contextlib import contextmanager, suppress
+from threading import Event, Thread
 
 import psutil
 
 WORKER, PLANNER = "stoker.native.worker", "stoker.planner"
+MEMBER = "stoker.native.worker.member"
 EXECUTOR = "org.apache.spark.executor.CoarseGrainedExecutorBackend"
 
 
@@ -36,6 +39,24 @@ def wait_until(condition, seconds=120):
 
 def is_busy(process):
     return process.cpu_percent(0.3) > 10
+
+
+@contextmanager
+def peak_memory(parent):
+    """Gives a function for the most that a process and its children have had resident together, in many looks."""
+    family, sums, done = [parent, *parent.children()], [], Event()
+
+    def look():
+        while not done.wait(0.005):
+            with suppress(psutil.Error):
+                sums.append(sum(process.memory_info().rss for process in family))
+
+    (thread := Thread(target=look)).start()
+    try:
+        yield lambda: max(sums)
+    finally:
+        done.set()
+        thread.join()
 
 
 def accepts(port):

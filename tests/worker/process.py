@@ -6,6 +6,7 @@ import socket
 import struct
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -64,21 +65,28 @@ class Worker:
         """The most that has been resident, unless another of the kernel's figures is named."""
         return int(re.search(rf"{figure}:\s*([0-9]+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) << 10
 
-    def run(self, plan, sink=None, files=(), inputs=()):
-        """`files` and `inputs` have a path for each slot. The blocks are dropped."""
+    @contextmanager
+    def submit(self, plan, sink=None, files=(), inputs=(), is_one_of_many=False):
+        """Gives the task's connection. `files` and `inputs` have a path for each slot."""
         sizes = [path.stat().st_size for path in files]
         splits = [(Split(str(path), size, 0, size),) for path, size in zip(files, sizes, strict=True)]
         task = TaskRequest(
-            codec.dumps(Fragment(plan, sink or Sink(), self._options)),
+            codec.dumps(Fragment(plan, sink or Sink(), self._options, is_one_of_many)),
             codec.dumps(Files(tuple(enumerate(splits)))),
             [Spool(slot, self.folder and str(path)) for slot, path in enumerate(inputs)],
         )
-        with socket.create_connection(("127.0.0.1", self._port)) as connection, connection.makefile("rb") as frames:
+        with socket.create_connection(("127.0.0.1", self._port)) as connection:
             for message in (SECRET.encode(), msgspec.json.encode(WorkerRequest(task))):
                 connection.sendall(len(message).to_bytes(4, "big") + message)
+            yield connection
+
+    def run(self, plan, sink=None, files=(), inputs=(), is_one_of_many=False, on_block=lambda *_: None):
+        with self.submit(plan, sink, files, inputs, is_one_of_many) as connection, connection.makefile("rb") as frames:
             while header := frames.read(8):
                 tag, length = struct.unpack(">ii", header)
                 payload = frames.read(length)
+                if tag >= 0:
+                    on_block(tag, payload)
                 if tag == server.DONE:
                     return codec.loads(payload.decode(), Outcome)
                 if tag == server.NEEDS_SPOOL:

@@ -79,10 +79,10 @@ def csv(kind, folder):
     rows = 400_000_000 // len(line)
     with (path := folder / "t.csv").open("w") as out:
         out.writelines(line + "\n" for _ in range(rows))
-    return _scan(types, Csv(positions=tuple(range(len(types))))), path, rows
+    return scan(types, Csv(positions=tuple(range(len(types))))), path, rows
 
 
-def _scan(types, text=None):
+def scan(types, text=None):
     return p.Scan(0, tuple(p.ScanColumn(f"c{index}", type_) for index, type_ in enumerate(types)), text=text)
 
 
@@ -94,8 +94,8 @@ def writing(types, partition_columns=()):
 
 def task(work, table):
     """A plan, its sink, its files and inputs, and the number of its rows."""
-    scan = _scan(table.types)
-    source = p.Input(0, table.types) if work.endswith("blocks") else scan
+    files = scan(table.types)
+    source = p.Input(0, table.types) if work.endswith("blocks") else files
     key, group, value = source.columns[:3]
     plan, sink, rows = source, Sink(final=True), table.rows
     match work.split()[0]:
@@ -114,4 +114,4 @@ def task(work, table):
             plan, rows = p.projected(exploded, (key, exploded.columns[-1])), table.rows * table.size
         case "write":
             sink = writing(table.types, (1,) if work == "write folders" else ())
-    return plan, sink, *(((), [table.blocks]) if source is not scan else ([table.file], ())), rows
+    return plan, sink, *(((), [table.blocks]) if source is not files else ([table.file], ())), rows

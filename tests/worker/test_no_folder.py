@@ -71,7 +71,9 @@ def test_many_small_blocks_are_joined_in_memory(tmp_path, monkeypatch):
     monkeypatch.setattr("tests.worker.process.MIB", 4)
     table, place = pa.table([np.arange(3000)], arrow_schema([LONG])), Memory(MIB)
     content = spool(tmp_path / "blocks", table).read_bytes()
-    joined = blocks.spooled_table(Spools().file(Spool(0, None), place, lambda _: iter([content])), [LONG], place)
+    joined = blocks.spooled_table(
+        Spools().file(Spool(0, None), place, lambda _: iter([content])), [LONG], place, 1 << 25
+    )
     assert joined == table
     assert len(joined.to_batches()) == 1
 

@@ -47,15 +47,15 @@ def test_limits_and_overcommit():
 
 def test_task_out_of_memory_is_retried_alone(tmp_path, monkeypatch):
     runner = Runner(Limits(2, 256 * MIB, tmp_path))
-    run, tries = runner._duckdb.run, []
+    run, tries = runner.engine.run, []
 
     def short_of_memory_once(*arguments):
-        tries.append(runner._duckdb._database.sql("SELECT current_setting('threads')").fetchall()[0][0])
+        tries.append(runner.engine._database.sql("SELECT current_setting('threads')").fetchall()[0][0])
         if len(tries) == 1:
             raise OutOfMemory("out of memory")
         return run(*arguments)
 
-    monkeypatch.setattr(runner._duckdb, "run", short_of_memory_once)
+    monkeypatch.setattr(runner.engine, "run", short_of_memory_once)
     outcome = runner.run(Fragment(p.Range(0, 10, 1)), Bindings(), lambda *_: None, Cancellation())
     assert tries == [2, 1]
     assert (outcome.rows, outcome.notes) == (10, ("a task ran out of memory, and ran again alone",))

@@ -98,7 +98,7 @@ def all_pairs(rows):
 @pytest.mark.parametrize("engine", [pytest.param(128 * MIB, marks=pytest.mark.long), 8192 * MIB])
 def test_runaway_is_stopped_on_disk_or_in_memory(tmp_path, monkeypatch, engine):
     runner = Runner(Limits(1, engine, tmp_path, budget=NO_BUDGET))
-    monkeypatch.setattr(runner._duckdb, "frugal", lambda _: pytest.fail("it was tried again"))
+    monkeypatch.setattr(runner.engine, "frugal", lambda _: pytest.fail("it was tried again"))
     with pytest.raises(Rerun, match=GROWTH):
         run(runner, ordered(all_pairs(20_000)))
     assert not files_in(tmp_path)
