@@ -6,37 +6,17 @@ from dataclasses import replace
 
 from stoker.rewrite import partitions
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import Call, Column, Expr, Frame, Literal, SortKey, WindowCall
+from stoker.rewrite.ir.expressions import Column
 from stoker.rewrite.ir.formats import Spread, Write
 from stoker.rewrite.ir.fragments import RANKS_PER_PARTITION, Sink, Split
-from stoker.rewrite.ir.types import INTEGER, LONG, Type
 from stoker.rewrite.policy import MIB
 from stoker.rewrite.stages.cluster import Stage
 from stoker.rewrite.stages.flows import Flow, Stored, each, flow_bytes, is_one_task
 from stoker.rewrite.stages.launcher import Launcher
+from stoker.rewrite.stages.turns import comparable, in_turn, with_last
 
 # Of Arrow, which is about what Spark aims at for a partition of a compressed shuffle.
 _PARTITION_BYTES = 128 * MIB
-_ROW_NUMBER = WindowCall(Call("RowNumber", (), LONG), Frame(rows=True, lower=None, upper=Literal(0, INTEGER)))
-
-
-def _with_last(plan: p.Plan, width: int, value: Expr) -> p.Plan:
-    return p.Project(plan, (*plan.columns[:width], value))
-
-
-def _comparable(column: Column) -> Expr:
-    if column.type.kind != "map":
-        return column
-    entry = Type("struct", children=column.type.children, names=("key", "value"))
-    return Call("MapEntries", (column,), Type("array", children=(entry,)))
-
-
-def _in_turn(plan: p.Plan, count: int) -> p.Plan:
-    """A task that is run again has to deal its rows alike. So, as on Spark, it sorts them first."""
-    keys = (SortKey(key) for key in map(_comparable, plan.columns) if not key.type.holds("map"))
-    window = p.Window(plan, (), tuple(keys), (_ROW_NUMBER,))
-    turn = Call("Remainder", (window.columns[-1], Literal(count, LONG)), LONG, (("evalMode", "LEGACY"),))
-    return _with_last(window, len(plan.types), turn)
 
 
 def _sparks_partitions(plan: p.Plan, tables: Mapping[int, Sequence[Split]]) -> int:
@@ -47,19 +27,19 @@ def _sparks_partitions(plan: p.Plan, tables: Mapping[int, Sequence[Split]]) -> i
 def _spread(flow: Flow, spread: Spread, sources: int, launcher: Launcher) -> tuple[Flow, Spread]:
     """Afterwards one task deals all the rows, or else they have a column with their number and are grouped by it."""
     width, count = len(flow[0].plan.types), spread.count
-    has_ties = spread.column is None and any(_comparable(own).type.holds("map") for own in flow[0].plan.columns)
+    has_ties = spread.column is None and any(comparable(own).type.holds("map") for own in flow[0].plan.columns)
     if spread.kind == "filled":
         count = min(count, max(launcher.policy.cores, math.ceil(flow_bytes(flow) / _PARTITION_BYTES)))
     if spread.kind == "merged":
         count = min(count, sources)
-        flow = each(flow, lambda own: _with_last(own, width, partitions.slice_of(own.columns[-1], sources, count)))
+        flow = each(flow, lambda own: with_last(own, width, partitions.slice_of(own.columns[-1], sources, count)))
         spread = Spread("column", count, width)
     elif spread.column is None and not is_one_task(flow):
-        flow, spread = each(flow, lambda own: _in_turn(own, count)), Spread("column", count, width)
+        flow, spread = each(flow, lambda own: in_turn(own, count)), Spread("column", count, width)
     if count == 1:
         flow = [launcher.gather(flow)]
     elif (column := spread.column) is not None and not is_one_task(flow):
-        dealt = each(flow, lambda own: _with_last(own, len(own.types), own.columns[column]))
+        dealt = each(flow, lambda own: with_last(own, len(own.types), own.columns[column]))
         stage = launcher.stage(dealt, Sink("column", count))
         stage = replace(stage, repeatable=stage.repeatable and not has_ties)
         flow = [launcher.source(launcher.stored(stage, launcher.run([stage])[0]), flow)]

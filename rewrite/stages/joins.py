@@ -275,7 +275,7 @@ class _JoinPlanner:
         sides = (1 - side for side in _broadcastable(self.join))
         slots = tuple(slot for side in sides if _measured(self.flows[side]) for slot in self.flows[side][0].divided)
         cuts = skew.Partitions(pipe.shuffles, slots, self.policy).cuts if slots else {}
-        return slots, [len(pieces) for _, pieces in cuts.values()]
+        return slots, [sum(piece.tasks for piece in pieces) for pieces in cuts.values()]
 
     def _shuffle(self) -> Flow:
         order = self._line_up()

@@ -4,8 +4,9 @@ import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
-from stoker.rewrite.analysis.estimates import estimate
+from stoker.rewrite.analysis.estimates import estimate, estimated_bytes
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import Column, Expr
 from stoker.rewrite.ir.fragments import Files, Fragment, Sink, Split
@@ -172,7 +173,8 @@ class Launcher:
             if scan.by_partition:
                 packed = folds.pack_partitions(scan, files, self.policy)
             else:
-                packed = packing.pack_files(files, self.policy, scan.share)
+                left = sum(file.end - file.start for file in files) / max(1, sum(file.size for file in first.files))
+                packed = packing.pack_files(files, self.policy, scan.share, left * estimated_bytes(scan))
             return [({slot: tuple(splits)}, {}) for splits in packed]
         count = packing.task_count(first.written.bytes, self.policy)
         if first.share_bytes:
@@ -180,7 +182,19 @@ class Launcher:
         if len(first.written.partition_bytes) == 1:
             sizes = [outcome.bytes for outcome in first.written.outcomes]
             return [({}, {slot: self._reads(first, tasks)}) for tasks in packing.runs(sizes, count)]
-        return [({}, reads) for reads in skew.Partitions(pipe.shuffles, pipe.cuttable, self.policy).by_task()]
+        partitions = skew.Partitions(pipe.shuffles, pipe.cuttable, self.policy)
+        return [({}, reads) for reads in partitions.by_task(partial(self._dealt, pipe))]
+
+    def _dealt(self, pipe: Pipe, pieces: Sequence[skew.Piece]) -> Sequence[Written]:
+        stages = []
+        for slot, read, count in pieces:
+            source = pipe.sources[slot]
+            assert isinstance(source, Stored)
+            leaf = next(node for node in p.walk(pipe.plan) if isinstance(node, p.Input) and node.source == slot)
+            plan, sink = skew.dealing(leaf, source, count)
+            stage = Stage(self.number(), tasks=[Task(0, Files(()), {slot: [read]}, {})])
+            stages.append(self.into(stage, [Pipe(plan, {slot: source})], sink))
+        return self.run(stages)
 
     def source(self, stored: Stored, like: Flow, whole: bool = False) -> Pipe:
         """Reads what the flow `like` wrote: in one task if `whole` is asked for or if there is little."""

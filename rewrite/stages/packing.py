@@ -43,14 +43,18 @@ def shares(written: Written, count: int, share_bytes: int) -> list[Read]:
     ]
 
 
-def pack_files(files: Sequence[Split], policy: Policy, read: float = 1.0) -> list[list[Split]]:
-    """Keeps the files' order, and cuts a large file by bytes. Tasks take more where only a part of each is `read`."""
+def pack_files(files: Sequence[Split], policy: Policy, read: float = 1.0, unpacked: float = 0) -> list[list[Split]]:
+    """Keeps the files' order, and cuts a large file by bytes. Tasks take more where only a part of each is `read`.
+
+    Small files get more of the cores if their rows take many bytes once they are `unpacked`.
+    """
     if len(homes := sorted({file.home for file in files})) > 1:  # A task reads only what its own executor holds.
         each = replace(policy, cores=max(1, policy.cores // len(homes)))
         return [task for home in homes for task in pack_files([own for own in files if own.home == home], each, read)]
     opening = min(_OPENING_BYTES, policy.small_bytes)
     total = sum(file.end - file.start + opening for file in files)
     count = task_count(total, replace(policy, task_bytes=int(policy.task_bytes / max(read, LEAST_READ))))
+    count = max(count, min(policy.cores, task_count(unpacked, policy)))
     share = total / count
     tasks: list[list[Split]] = [[] for _ in range(count)]
     before = 0.0

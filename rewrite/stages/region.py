@@ -57,7 +57,9 @@ class _Region:
             case p.Scan():
                 return self._scan(plan, ())
             case p.Filter(child=p.Scan() as scan):
-                flow = self._scan(scan, tuple(skipping.ranges_in(plan.condition)))
+                flow = self._scan(
+                    scan, tuple(own for own in skipping.ranges_in(plan.condition) if own[0] < len(scan.fields))
+                )
                 return each(flow, lambda child: plan.with_children([child]))
             case p.Input():
                 stored = Stored(self.inputs[plan.source], inexact=frozenset([len(plan.schema)] * plan.numbered))

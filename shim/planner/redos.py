@@ -76,7 +76,8 @@ def _by_spark(fragment: Fragment, slots: Container[int]) -> Fragment:
 
 def order(stage: Stage, request: m.Redo, plain: bool) -> m.RedoOrder | m.Refusal:
     """Under `ignoreCorruptFiles`, Spark drops the rest of its own piece of a file from the damage on. So the files of
-    a failed task are read in those pieces, and every task that has a part of one is redone."""
+    a failed task are read in those pieces, and every task that has a part of one is redone. Only the tasks of one
+    fragment share a file: another fragment needs the same pieces, for its own range of keys or its own operators."""
     scans, whole = _scans([fragment.plan for fragment in stage.fragments]), scope(stage, plain) == "task"
 
     def slots_of(number: int) -> dict[int, tuple[Split, ...]]:
@@ -93,21 +94,24 @@ def order(stage: Stage, request: m.Redo, plain: bool) -> m.RedoOrder | m.Refusal
     if not all(map(slots_of, request.failed)):
         return m.Refusal("Spark can't redo a task")
     doubted = {(s.table, s.path) for task in request.failed for _, s in splits_of(task) if s.table in request.forgiving}
-    numbers, cuts = set(request.failed), defaultdict[tuple[int, str], set[int]](set)
+    numbers, cuts = set(request.failed), defaultdict[tuple[int, int, str], list[int]](list)
     for number in range(len(stage.tasks)) if doubted else ():
         for slot, split in splits_of(number):
             if (split.table, split.path) in doubted:
                 numbers.add(number)
-                cuts[slot, split.path].add(split.start)
+                cuts[stage.tasks[number].fragment, slot, split.path].append(split.start)
+    if any(len(set(own)) < len(own) for own in cuts.values()):
+        return m.Refusal("Spark can't redo a task whose file is listed twice")
     starts = {key: sorted(own) for key, own in cuts.items()}
 
-    def range_of(slot: int, split: Split) -> m.SparksRange:
-        return _tile(split, starts[key]) if (key := (slot, split.path)) in starts else _same_rows(split, scans[slot])
+    def ranges_of(fragment: int, slot: int, splits: Sequence[Split]) -> list[m.SparksRange]:
+        found = ((split, starts.get((fragment, slot, split.path))) for split in splits)
+        return [_tile(split, own) if own else _same_rows(split, scans[slot]) for split, own in found]
 
     def redone(number: int) -> m.RedoneTask:
         task, slots = stage.tasks[number], slots_of(number)
         reads = [
-            m.SlotRanges(slot, own[0].table, wanted_columns(scans[slot]), [range_of(slot, split) for split in own])
+            m.SlotRanges(slot, own[0].table, wanted_columns(scans[slot]), ranges_of(task.fragment, slot, own))
             for slot, own in slots.items()
         ]
         pieces = {slot: tuple(replace(split, piece=n) for n, split in enumerate(own)) for slot, own in slots.items()}

@@ -93,6 +93,10 @@ def test_ranges_cover_only_the_row_groups_that_are_not_skipped(tables):
     assert {task for task, *_ in cluster.blocks[cluster.stages[0].id]} == {0, 1}
 
 
+def test_filter_by_position_skips_nothing(tables):
+    assert in_ranges(run(join(below(replace(scan("orders"), numbered=True), 2, 1 << 62), scan("items")), tables))
+
+
 def test_ranges_are_not_taken_for_partitions_of_a_hash(tables):
     plan = join(join(scan("orders"), scan("items")), totals(scan("scattered")))
     assert in_ranges(run(plan, tables, replace(POLICY, broadcast=False)))

@@ -14,9 +14,10 @@ SCAN, SIZE = p.Scan(0, (p.ScanColumn("id", LONG),)), 90_000
 CUT = [[("/a", 0, 50_000)], [("/a", 60_000, SIZE), ("/b", 0, 9000)], [("/b", 9000, SIZE), ("/c", 0, SIZE)]]
 
 
-def order(tasks, failed, scan=SCAN, forgiving=()):
+def order(tasks, failed, scan=SCAN, forgiving=(), in_ranges=False):
     files = (Files(((0, tuple(Split(path, SIZE, *edges) for path, *edges in task)),)) for task in tasks)
-    stage = Stage(0, 1, [Fragment(scan, Sink(final=True))], [Task(0, own, {}, {}) for own in files])
+    fragments = [Fragment(scan, Sink(final=True))] * (len(tasks) if in_ranges else 1)
+    stage = Stage(0, 1, fragments, [Task(number * in_ranges, own, {}, {}) for number, own in enumerate(files)])
     return redos.order(stage, Redo("", 0, failed, "", [0], list(forgiving)), plain=True)
 
 
@@ -33,6 +34,17 @@ def test_a_file_that_may_be_ignored_in_part_is_read_in_sparks_pieces_by_all_its_
         0: [("/a", 0, 60_000, True)],
         1: [("/a", 60_000, SIZE, True), ("/b", 0, 9000, False)],
     }
+
+
+def test_each_range_of_keys_gets_all_of_sparks_pieces():
+    whole = [("/a", 0, SIZE, True)]
+    tasks = [[("/a", 0, 50_000)], [("/a", 40_000, SIZE)]]
+    assert ranges(order(tasks, [0], forgiving=[0], in_ranges=True)) == {0: whole, 1: whole}
+
+
+def test_sparks_pieces_of_a_file_that_is_listed_twice_are_not_shared_out():
+    tasks = [[("/a", 0, 50_000)], [("/a", 50_000, SIZE), ("/a", 0, 9000)], [("/a", 9000, SIZE)]]
+    assert isinstance(order(tasks, [0], forgiving=[0]), Refusal)
 
 
 def test_ranges_of_text_hold_the_same_lines():

@@ -1,5 +1,6 @@
 """Branches side by side, skewed joins, and the number of a shuffle's partitions."""
 
+import random
 import threading
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.types import LONG
 from stoker.rewrite.policy import Policy
 from tests.rewrite.local_cluster import LocalCluster, write
-from tests.rewrite.random_plans import call, number
+from tests.rewrite.random_plans import SIZES, RandomPlans, call, number
 from tests.rewrite.test_properties import rows
 
 POLICY = Policy(8, 2, local=False, single_task_bytes=0, task_bytes=64 << 10, broadcast=False)
@@ -112,6 +113,22 @@ def test_no_task_gets_a_third_of_a_skewed_join(tables, plan):
     assert any("skewed, so" in note for note in cluster.notes)
 
 
+@pytest.mark.parametrize("width", [1, 2], ids=["equal rows", "rows that differ"])
+@pytest.mark.parametrize("name", ["skewed", "nulls"])
+def test_rows_that_one_task_wrote_are_dealt_once_more(tmp_path, tables, name, width):
+    side = scan(name)
+    whole = write(pa.table({"k": KEYS[name], "id": range(side.rows)}), tmp_path / "one row group")
+    plan = join(replace(side, fields=side.fields[:width]), scan("names"), "left")
+    cluster = run(plan, tables | {side.source: [whole]})
+    assert largest_share(cluster) < 1 / 3
+    assert [stage.repeatable for stage in cluster.stages] == [True] * 4
+
+
+def test_small_files_with_many_rows_get_several_tasks(tables):
+    plan = counted(replace(scan("skewed"), rows=8_000_000))
+    assert len(run(plan, tables, Policy(8, single_task_bytes=0)).stages[0].tasks) > 4
+
+
 @pytest.mark.parametrize("kind", ["left", "full", "semi", "anti"])
 def test_side_is_not_cut_if_the_other_would_then_repeat_rows(tables, kind):
     assert largest_share(run(join(scan("names"), scan("skewed"), kind), tables)) > 0.8
@@ -140,3 +157,15 @@ def test_shuffle_that_is_far_larger_than_its_estimate_gets_more_partitions(table
     cluster = run(plan, tables, replace(POLICY, cores=1, task_bytes=4096))
     assert cluster.stages[0].partitions == 4
     assert len(cluster.stages[-1].tasks) > 8
+
+
+@pytest.mark.long
+def test_random_plans_over_skewed_tables_keep_their_rows(tmp_path):
+    generator, tables = random.Random(0), {}
+    for source, size in enumerate(SIZES):
+        hot = generator.choice([3, 3, None])
+        values = {name: [hot if generator.random() < 0.7 else n % 30 for n in range(size)] for name in "abc"}
+        table = pa.table(values, pa.schema((name, pa.int64()) for name in "abc"))
+        tables[source] = [write(table, tmp_path / str(source), row_group_size=20 if source % 2 else 100)]
+    clusters = [run(RandomPlans(seed).plan(1), tables, replace(POLICY, task_bytes=4096)) for seed in range(80)]
+    assert sum(any("skewed, so" in note for note in cluster.notes) for cluster in clusters) > 10
