@@ -26,6 +26,7 @@ ROWS = 1_200_000
 ENCRYPTED = {"spark.io.encryption.enabled": "true"}
 SMALL_AND_UNPACKED = {
     "spark.stoker.worker.memory": "480m",
+    "spark.sql.files.maxPartitionBytes": "16m",
     "spark.shuffle.compress": "false",
     "spark.shuffle.spill.compress": "false",
     "spark.broadcast.compress": "false",
@@ -145,8 +146,10 @@ WORK = {
 @pytest.mark.parametrize("work", WORK)
 def test_search_finds_the_value_without_encryption(data, work):
     spark, search = sessions.session(**SMALL_AND_UNPACKED), Search(data.value, data.folder)
-    WORK[work](data.register(spark), data, search.running())
-    assert any("/stoker-" in name.removeprefix(sessions.SCRATCH) or "/rdd_" in name for name in search.found)
+    spills = work in ("aggregate", "partitioned write")  # In one task, the others may not fit even with spills.
+    with configured(spark, {} if spills else DISTRIBUTED | {"spark.stoker.task.bytes": "16m"}):
+        WORK[work](data.register(spark), data, search.running())
+    assert any(("/stoker-" if spills else "/shuffle_") in name.removeprefix(sessions.SCRATCH) for name in search.found)
 
 
 @pytest.fixture
