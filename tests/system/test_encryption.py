@@ -18,7 +18,7 @@ from tests import sessions
 from tests.oracle import DISTRIBUTED, STOCK, answer, assert_same, compare, configured, place
 from tests.system.environment import odd_session
 from tests.system.local_files import Search
-from tests.system.processes import WORKER, started
+from tests.system.processes import WORKER, started, wait_until
 
 pytestmark = pytest.mark.long
 
@@ -143,9 +143,15 @@ WORK = {
 }
 
 
+@pytest.fixture
+def own_session(request):
+    """No files are left from another test, and nothing that its worker's allocators kept."""
+    return SMALL_AND_UNPACKED | {"spark.app.name": request.node.name}
+
+
 @pytest.mark.parametrize("work", WORK)
-def test_search_finds_the_value_without_encryption(data, work):
-    spark, search = sessions.session(**SMALL_AND_UNPACKED), Search(data.value, data.folder)
+def test_search_finds_the_value_without_encryption(data, own_session, work):
+    spark, search = sessions.session(**own_session), Search(data.value, data.folder)
     spills = work in ("aggregate", "partitioned write")  # In one task, the others may not fit even with spills.
     with configured(spark, {} if spills else DISTRIBUTED | {"spark.stoker.task.bytes": "16m"}):
         WORK[work](data.register(spark), data, search.running())
@@ -153,14 +159,13 @@ def test_search_finds_the_value_without_encryption(data, work):
 
 
 @pytest.fixture
-def spark(data):
-    """Without the files of a session that did not encrypt them."""
-    return data.register(sessions.session(**SMALL_AND_UNPACKED | ENCRYPTED))
+def spark(data, own_session):
+    return data.register(sessions.session(**own_session | ENCRYPTED))
 
 
 @pytest.mark.parametrize("work", WORK)
 def test_what_outgrows_the_worker_runs_in_smaller_tasks(spark, data, work):
-    search, worker = Search(data.value, data.folder), started(WORKER)
+    search, worker = Search(data.value, data.folder), wait_until(lambda: started(WORKER))
     report = WORK[work](spark, data, search.running())
     assert "smaller tasks" in str(report)
     assert any("/shuffle_" in name for name in search.seen)
