@@ -107,7 +107,7 @@ class Crew:
         self, fragment: Fragment, cancellation: Cancellation, by: Callable[[Member], bytes], here: Callable[[], None]
     ) -> None:
         """Members' tasks take turns here too, so a task that runs alone has all the memory."""
-        with self._runner.turns.take(0, cancellation):
+        with self._runner.turns.take(0, cancellation, fragment.fills_cache):
             if member := self._admit(fragment):
                 try:
                     verdict = by(member)
@@ -118,7 +118,7 @@ class Crew:
                 if verdict != NEEDS_MORE:
                     return
         if member:
-            with self._runner.turns.take(ALONE, cancellation), self._lock:
+            with self._runner.turns.take(ALONE, cancellation, fragment.fills_cache), self._lock:
                 self._own_tasks += 1
         try:
             here()

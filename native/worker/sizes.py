@@ -151,10 +151,6 @@ class Sizes:
         """How many threads the leaves can keep busy."""
         return max(1, sum(leaf.pieces for leaf in self._leaves.values())) if self._leaves else math.inf
 
-    @property
-    def waits_for_spark(self) -> bool:
-        return any(isinstance(leaf, p.Scan) and leaf.by_spark for leaf in self._leaves)
-
     def _most_rows(self, plan: p.Plan) -> float:
         below = [self._rows(child) for child in plan.children]
         match plan:

@@ -83,17 +83,16 @@ class Runner:
         )
 
     @contextmanager
-    def _turn(self, sizes: Sizes, cancellation: Cancellation) -> Iterator[None]:
+    def _turn(self, sizes: Sizes, cancellation: Cancellation, fills_cache: bool) -> Iterator[None]:
         """Tasks take turns if they are many or have large rows, and one that fills the room has fewer threads."""
         each, threads = sizes.thread, self._limits.threads
-        # Spark's reader may run a task of its own, for a cache's lost block, and that must not wait for this one.
-        least = 0 if sizes.waits_for_spark else min(LEAST_THREAD_MEMORY, self._room) / 2
+        least = min(LEAST_THREAD_MEMORY, self._room) / 2
         weight = each * min(threads, sizes.pieces) if each > _LIGHT else least
         if weight <= self._room:
-            with self.turns.take(weight, cancellation):
+            with self.turns.take(weight, cancellation, fills_cache):
                 yield
         else:
-            with self.turns.take(ALONE, cancellation), self.engine.frugal(max(1, int(self._room // each))):
+            with self.turns.take(ALONE, cancellation, fills_cache), self.engine.frugal(max(1, int(self._room // each))):
                 yield
 
     def run(
@@ -145,14 +144,14 @@ class Runner:
         rows = self._batch_rows(sizes.row)
         less = replace(self._limits, threads=1, memory=self._limits.memory // (4 * self._limits.threads))
         try:
-            with self._turn(sizes, cancellation):
+            with self._turn(sizes, cancellation, fragment.fills_cache):
                 batches = self.engine.run(plan, bindings, cancellation, rows)
                 return attempt(batches, limits=less if sizes.thread > self._limits.memory else self._limits)
         except OutOfMemory:
             if sent:
                 raise
         cancellation.reason = None
-        with self.turns.take(ALONE, cancellation), self.engine.frugal(1):
+        with self.turns.take(ALONE, cancellation, fragment.fills_cache), self.engine.frugal(1):
             memory.give_back()
             batches = self.engine.run(plan, bindings, cancellation, max(1, rows // _SMALLER_ON_RETRY))
             return attempt(batches, "a task ran out of memory, and ran again alone", limits=less)

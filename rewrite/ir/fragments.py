@@ -96,12 +96,16 @@ class WorkerOptions(Node):
 
 @dataclass(frozen=True, eq=False)
 class Fragment(Node):
-    """It `is_one_of_many` if its stage has so many tasks that none needs all of its executor's cores."""
+    """It `is_one_of_many` if its stage has so many tasks that none needs all of its executor's cores.
+
+    If it `fills_cache`, Spark takes its rows as it wants them, and can take over at any row.
+    """
 
     plan: Plan
     sink: Sink = Sink()
     options: WorkerOptions = WorkerOptions()
     is_one_of_many: bool = False
+    fills_cache: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -67,4 +67,4 @@ def order(request: FillRequest, context: Context) -> FillOrder | Refusal:
         splits = (_split(piece, bool(scan.text)) for piece in pieces)
         files.append(codec.dumps(Files(((scan.source, tuple(own for own in splits if own.start < own.end)),))))
     options = replace(context.policy().worker, engine="duckdb")
-    return FillOrder(codec.dumps(Fragment(plan, Sink(final=True), options)), files)
+    return FillOrder(codec.dumps(Fragment(plan, Sink(final=True), options, fills_cache=True)), files)
