@@ -144,12 +144,15 @@ class Watchdog:
         os._exit(1)
 
     def _watch_memory(self, whole: int) -> None:
-        """In a container even an idle worker is watched, since the job's own processes may need its memory."""
+        """In a container even an idle worker is watched, since the job's own processes may need its memory.
+
+        That is the first process's task, since each look lists all the processes of the machine.
+        """
         gauge, mark, budget = memory.Gauge(), whole * _GIVE_BACK, whole
         container = (
             ContainerGauge(self._limits.container, self._limits.watched_disk) if self._limits.container else None
         )
-        while container or self._busy.wait():
+        while (container and not self._limits.member) or self._busy.wait():
             resident = 0 if self._has_device else self._resident(gauge)
             if container and not self._has_device:
                 budget = min(whole, int((resident + container.headroom()) / _END))

@@ -1,5 +1,6 @@
 """A real worker with 16 threads: its processes share the tasks and one budget, and end together."""
 
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -142,6 +143,16 @@ def test_a_task_too_large_for_a_member_gets_the_whole_budget(tmp_path):
         worker.run(plan, is_one_of_many=True, on_block=lambda _, block: sent.append(block))
         assert blocks.to_table(sent, plan.types)["c0"].to_pylist() == [LISTED]
         assert sum(member.cpu_times().user for member in members) > before + 0.05
+
+
+@pytest.mark.long
+def test_idle_members_leave_the_container_to_the_first_process(tmp_path):
+    container = Container("YARN", 1024, 384, added=64_000, jvm=os.getpid())
+    with Worker(tmp_path / "worker", container, memory=1500 * MIB, cores=8) as worker:
+        processes = [psutil.Process(worker.process.pid), *gather(worker, 2)]
+        before = [process.io_counters().read_count for process in processes]
+        wait_until(lambda: processes[0].io_counters().read_count > before[0] + 200)
+        assert [member.io_counters().read_count for member in processes[1:]] == before[1:]
 
 
 def endless():
