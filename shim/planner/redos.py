@@ -89,17 +89,19 @@ def order(stage: Stage, request: m.Redo, plain: bool) -> m.RedoOrder | m.Refusal
         }
 
     def splits_of(number: int) -> Iterator[tuple[int, Split]]:
-        return ((slot, split) for slot, splits in slots_of(number).items() for split in splits)
+        return ((slot, split) for slot, splits in stage.tasks[number].files.by_source for split in splits)
 
-    if not all(map(slots_of, request.failed)):
-        return m.Refusal("Spark can't redo a task")
-    doubted = {(s.table, s.path) for task in request.failed for _, s in splits_of(task) if s.table in request.forgiving}
+    suspects = (split for number in request.failed for splits in slots_of(number).values() for split in splits)
+    doubted = {(split.table, split.path) for split in suspects if split.table in request.forgiving}
     numbers, cuts = set(request.failed), defaultdict[tuple[int, int, str], list[int]](list)
     for number in range(len(stage.tasks)) if doubted else ():
         for slot, split in splits_of(number):
             if (split.table, split.path) in doubted:
                 numbers.add(number)
                 cuts[stage.tasks[number].fragment, slot, split.path].append(split.start)
+    held = ((n, slot) for n in numbers for slot, split in splits_of(n) if (split.table, split.path) in doubted)
+    if not all(map(slots_of, request.failed)) or any(slot not in slots_of(n) for n, slot in set(held)):
+        return m.Refusal("Spark can't redo a task")
     if any(len(set(own)) < len(own) for own in cuts.values()):
         return m.Refusal("Spark can't redo a task whose file is listed twice")
     starts = {key: sorted(own) for key, own in cuts.items()}

@@ -32,6 +32,16 @@ def test_vectors_and_mapped_names(spark, tmp_path):
 
 
 @pytest.mark.long
+def test_task_with_part_of_a_file_with_a_vector_is_redone(spark, tmp_path):
+    text = "IF(id = 30001, string(X'E9'), sha1(string(id)))"
+    source = f"SELECT id, {text} s FROM range(0, 40000, 1, 1)"
+    name = table(spark, tmp_path, VECTORS, "DELETE FROM $ WHERE id % 7 = 0", source=source)
+    query, cut = f"SELECT id, length(s) FROM {name}", DISTRIBUTED | {"spark.stoker.task.bytes": "256k"}
+    assert compare(spark, query, settings=cut).metrics["retriedTasks"] == 1
+    compare(spark, query, "rerun", settings=cut | OWN_INDEX)
+
+
+@pytest.mark.long
 def test_vectors(spark, tmp_path):
     changes = ("DELETE FROM $ WHERE id % 7 = 0 AND id < 900", "UPDATE $ SET s = 'new' WHERE g = 1 AND id < 400")
     name = table(

@@ -54,6 +54,21 @@ def test_text_that_is_not_utf8(spark, tmp_path):
 
 
 @pytest.mark.long
+def test_redone_task_gives_arrow_like_the_others(spark, tmp_path):
+    with_bad_text(parquet_files(tmp_path), ROWS)
+    plain = "id", "length(s)", "string(id) text", "timestamp_seconds(id)", "decimal(id) exact"
+    frame = reader(spark, tmp_path)().where("id % 50 IN (-1, 1)")
+    arrow = SEVERAL_TASKS | {"spark.sql.execution.arrow.pyspark.enabled": "true"}
+    for chosen in (plain, (*plain, "array(id, NULL)", "struct(p)")):
+        with configured(spark, arrow | STOCK):
+            wanted = frame.selectExpr(*chosen).toPandas()
+        with configured(spark, arrow):
+            got = (native := frame.selectExpr(*chosen)).toPandas()
+        assert got.sort_values("id").to_csv(index=False) == wanted.sort_values("id").to_csv(index=False)
+        check_few_retried(stoker.report(native), "reader and code redid")
+
+
+@pytest.mark.long
 def test_blocks_that_a_failed_task_has_sent_are_dropped(spark, tmp_path):
     """The bad text is in the file's last row."""
     rows = 1_200_000
@@ -84,6 +99,17 @@ def test_damaged_page_is_ignored_as_on_spark(spark, tmp_path, piece):
     totals = compare(spark, lambda: table().groupBy("p").agg({"id": "sum", "s": "max"}), settings=settings)
     check_few_retried(totals, "reader fed")
     assert answer(spark, lambda: table().selectExpr("count(id)"), settings | STOCK).rows[0][0] < FILES * ROWS
+
+
+@pytest.mark.long
+def test_damaged_page_in_a_file_that_ranges_of_a_key_share(spark, tmp_path):
+    for name in "ab":
+        pq.write_table(pa.table({"id": range(800_000)}), tmp_path / name, 10_000, use_dictionary=False)
+    settings = FORGIVING | {"spark.stoker.task.bytes": "1m", "spark.sql.autoBroadcastJoinThreshold": "-1"}
+    query = f"SELECT count(*), sum(id) FROM parquet.`{tmp_path}/a` JOIN parquet.`{tmp_path}/b` USING (id)"
+    assert any("ranges of id" in note for note in compare(spark, query, settings=settings).decisions)
+    damage(tmp_path / "a", 65)
+    assert any("reader fed" in note for note in compare(spark, query, settings=settings).decisions)
 
 
 @pytest.mark.long

@@ -14,11 +14,14 @@ SCAN, SIZE = p.Scan(0, (p.ScanColumn("id", LONG),)), 90_000
 CUT = [[("/a", 0, 50_000)], [("/a", 60_000, SIZE), ("/b", 0, 9000)], [("/b", 9000, SIZE), ("/c", 0, SIZE)]]
 
 
-def order(tasks, failed, scan=SCAN, forgiving=(), in_ranges=False):
-    files = (Files(((0, tuple(Split(path, SIZE, *edges) for path, *edges in task)),)) for task in tasks)
+def order(tasks, failed, scan=SCAN, forgiving=(), in_ranges=False, with_vector=None):
+    def split(path, *edges):
+        return Split(path, SIZE, *edges, deletes="vector" * (path == with_vector))
+
+    files = (Files(((0, tuple(split(*own) for own in task)),)) for task in tasks)
     fragments = [Fragment(scan, Sink(final=True))] * (len(tasks) if in_ranges else 1)
     stage = Stage(0, 1, fragments, [Task(number * in_ranges, own, {}, {}) for number, own in enumerate(files)])
-    return redos.order(stage, Redo("", 0, failed, "", [0], list(forgiving)), plain=True)
+    return redos.order(stage, Redo("", 0, failed, "", [0], list(forgiving)), plain=not with_vector)
 
 
 def ranges(answer):
@@ -45,6 +48,11 @@ def test_each_range_of_keys_gets_all_of_sparks_pieces():
 def test_sparks_pieces_of_a_file_that_is_listed_twice_are_not_shared_out():
     tasks = [[("/a", 0, 50_000)], [("/a", 50_000, SIZE), ("/a", 0, 9000)], [("/a", 9000, SIZE)]]
     assert isinstance(order(tasks, [0], forgiving=[0]), Refusal)
+
+
+def test_a_file_is_not_read_in_sparks_pieces_if_one_of_its_tasks_cannot_be_redone():
+    assert isinstance(order(CUT, [0], forgiving=[0], with_vector="/b"), Refusal)
+    assert list(ranges(order(CUT, [0], forgiving=[0], with_vector="/c"))) == [0, 1]
 
 
 def test_ranges_of_text_hold_the_same_lines():

@@ -190,6 +190,16 @@ def test_small_queries_and_broadcasts(spark, data):
     assert not search.found
 
 
+def test_copy_on_the_driver(spark, data):
+    frame = spark.sql("SELECT max(id) id, text FROM t WHERE id < 3000 GROUP BY text")
+    with Search(data.value, data.folder).running() as search:
+        rows = frame.toLocalIterator()
+        assert sorted(row.text for row in rows) == sorted(data.table.sort_by("id")["text"][:3000].to_pylist())
+    assert place(stoker.report(frame)) == "native"
+    assert any("_kept_" in name for name in search.seen)
+    assert not search.found
+
+
 def test_a_write_that_is_to_be_verified_is_sparks(spark, tmp_path):
     frame = spark.sql("SELECT id % 7 k, count(*) n FROM range(100) GROUP BY 1")
     with configured(spark, {"spark.stoker.verify.fraction": "1"}):

@@ -39,12 +39,27 @@ def test_slices_that_were_partly_used(spark, tmp_path):
 def test_write_starts_again(spark, tmp_path, mode):
     frame, spoil = totals(spark, tmp_path)
     above, before = struck(frame, tmp_path, spoil, removing_shuffle_files()), [(-1, 0)] * (mode == "append")
+    above = above.observe(seen := Observation(), f.count("*"))
     if before:
         spark.createDataFrame(before, frame.schema).write.parquet(str(tmp_path / "out"))
     with configured(spark, SEVERAL_TASKS):
         above.write.mode(mode).parquet(str(tmp_path / "out"))
     assert sorted(tuple(row.values()) for row in pq.read_table(tmp_path / "out").to_pylist()) == before + TOTALS
-    assert stoker.report(above).reruns == [CHANGED]
+    assert (stoker.report(above).reruns, list(seen.get.values())) == ([CHANGED], [KEYS])
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"mapreduce.fileoutputcommitter.algorithm.version": "2"},
+        {"mapreduce.outputcommitter.factory.scheme.other": "com.example.DirectCommitters"},
+    ],
+)
+def test_append_is_not_repeated_if_its_tasks_may_have_committed(spark, tmp_path, option):
+    frame, spoil = totals(spark, tmp_path)
+    above = struck(frame, tmp_path, spoil, removing_shuffle_files())
+    with configured(spark, SEVERAL_TASKS), pytest.raises(Exception, match=CHANGED):
+        above.write.options(**option).mode("append").parquet(str(tmp_path / "out"))
 
 
 def test_iterator_goes_on(spark, tmp_path):

@@ -37,7 +37,7 @@ trait Restarting extends SparkPlan {
     execution.flatMap(Restarts.repeatable).fold(own) { query =>
       try Rerun.withProperty(sparkContext, Restarts.Covered)(own)
       catch {
-        case Survivable(error) if !Failures.isCancellation(sparkContext, error) =>
+        case Survivable(error) if !Failures.isCancellation(sparkContext, error) && !Restarts.hasCommitted(first) =>
           val failure = Failures.loss(error).getOrElse(throw error)
           Restarts.regionsIn(first).foreach(Rerun.report(_, failure))
           second = Rerun.offline(this)(planned(query, execution.get))
@@ -62,6 +62,10 @@ object Restarts extends ColumnarRule with AdaptiveSparkPlanHelper {
 
   def regionsIn(plan: SparkPlan): Seq[StokerExec] = collectWithSubqueries(plan) { case native: StokerExec => native }
 
+  /** A write counts its files once they are committed. It may then still run a job, which lists its table. */
+  def hasCommitted(plan: SparkPlan): Boolean =
+    collect(plan) { case write: DataWritingCommandExec => write.metrics.get("numFiles") }.flatten.exists(_.value > 0)
+
   /** The query to run after a failure, if that leaves nothing behind. Asked before the first run, which makes a write's folder. */
   private[stoker] def repeatable(execution: QueryExecution): Option[LogicalPlan] = execution.optimizedPlan match {
     case write: InsertIntoHadoopFsRelationCommand if write.mode == SaveMode.Overwrite => Some(write)
@@ -70,7 +74,8 @@ object Restarts extends ColumnarRule with AdaptiveSparkPlanHelper {
       val hadoop = state.newHadoopConfWithOptions(write.options)
       // Any other committer may have made the files of finished tasks visible.
       val commitsAtEnd = hadoop.get("mapreduce.fileoutputcommitter.algorithm.version") == "1" &&
-        Committers.forall(entry => !state.conf.contains(entry.key) && hadoop.get(entry.key) == null)
+        Committers.forall(entry => !state.conf.contains(entry.key) && hadoop.get(entry.key) == null) &&
+        hadoop.getPropsWithPrefix("mapreduce.outputcommitter.").values.stream.allMatch(name => name.isEmpty || name.startsWith("org.apache.hadoop."))
       def writes = write.mode == SaveMode.Append || !write.outputPath.getFileSystem(hadoop).exists(write.outputPath)
       if (!commitsAtEnd) None else Some(if (writes) write.copy(mode = SaveMode.Append) else write)
     case _: Command => None

@@ -4,7 +4,7 @@ import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.Attribute
 import org.apache.spark.sql.connector.write.WriterCommitMessage
-import org.apache.spark.sql.execution.{InputAdapter, SparkPlan, UnaryExecNode}
+import org.apache.spark.sql.execution.{SparkPlan, UnaryExecNode}
 import org.apache.spark.sql.execution.command.DataWritingCommandExec
 import org.apache.spark.sql.execution.datasources.{InsertIntoHadoopFsRelationCommand, WriteFilesExec, WriteFilesSpec}
 import org.apache.spark.sql.execution.stoker.Failures.Survivable
@@ -37,7 +37,7 @@ case class StokerWriteExec(child: SparkPlan) extends UnaryExecNode {
  *
  * An overwrite begins by deleting the old files. Stock Spark has run the query's shuffles by then, so a query that
  * fails in those leaves the old files whole. Regions therefore run first too. If their blocks fail the write after
- * that, the command runs again with Spark's operators, and begins by deleting whatever it has left.
+ * that, the query starts again on Spark, and begins by deleting whatever it has left.
  */
 case class StokerCommandExec(child: SparkPlan, deletesFirst: Boolean) extends Restarting {
   override def first: SparkPlan = child
@@ -53,24 +53,6 @@ case class StokerCommandExec(child: SparkPlan, deletesFirst: Boolean) extends Re
     case _ => plan.children.flatMap(topRegions)
   }
 
-  /** Spark 4 keeps the RDD of an operator that has run, and copies an operator only for children that differ. */
-  private def afresh(plan: SparkPlan): SparkPlan = plan match {
-    case native: StokerExec => native.clone()
-    case _ if topRegions(plan).isEmpty => plan
-    case _ => plan.withNewChildren(plan.children.map(InputAdapter(_))).withNewChildren(plan.children.map(afresh))
-  }
-
-  private def overwrite(natives: Seq[StokerExec]): Array[InternalRow] = {
-    natives.foreach(native => native.run().result.left.foreach(Rerun.shuffles(native, _)))
-    try child.executeCollect()
-    catch {
-      case Survivable(error) if !Failures.isCancellation(sparkContext, error) =>
-        val failure = Failures.within(error).getOrElse(throw error)
-        natives.map(_.run()).filter(_.result.isRight).foreach(_.rerun(failure))
-        afresh(child).executeCollect()
-    }
-  }
-
   @transient private lazy val written: Array[InternalRow] = restartable(write())(_.executeCollect())
 
   private def write(): Array[InternalRow] = {
@@ -79,8 +61,10 @@ case class StokerCommandExec(child: SparkPlan, deletesFirst: Boolean) extends Re
       native.region.reserved = Some(new RegionRun(native))
       native.region.check = () => ExpectedFiles.of(command, native)
     }
-    try if (deletesFirst) overwrite(natives) else child.executeCollect()
-    finally natives.foreach { native =>
+    try {
+      if (deletesFirst) natives.foreach(native => native.run().result.left.foreach(Rerun.shuffles(native, _)))
+      child.executeCollect()
+    } finally natives.foreach { native =>
       native.run().release()
       native.region.reserved = None
     }

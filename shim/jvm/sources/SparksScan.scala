@@ -3,7 +3,7 @@ package org.apache.spark.sql.execution.stoker
 import org.apache.spark.rdd.{MapPartitionsRDD, RDD}
 import org.apache.spark.sql.catalyst.FileSourceOptions
 import org.apache.spark.sql.execution.{FileSourceScanExec, ProjectExec, QueryExecution, SparkPlan}
-import org.apache.spark.sql.execution.datasources.{FilePartition, FileScanRDD}
+import org.apache.spark.sql.execution.datasources.{FilePartition, FileScanRDD, PartitionedFile}
 
 /** A file scan of Spark's own, with its pushed filters and the operators of `plan` above it, for any ranges of its files. */
 class SparksScan private (plan: SparkPlan) {
@@ -18,12 +18,19 @@ class SparksScan private (plan: SparkPlan) {
 
   private val pieces = leaf(shared.reader.rdd).filePartitions.flatMap(_.files).groupBy(piece => Tables.located(piece.toPath))
 
+  /** One that Spark never cuts may count its rows from the start, as for Delta's deletion vectors. */
+  private def isSplittable(piece: PartitionedFile): Boolean = plan.exists {
+    case scan: FileSourceScanExec => scan.relation.fileFormat.isSplitable(plan.session, scan.relation.options, piece.toPath)
+    case _ => false
+  }
+
   def partition(range: SparksRange): FilePartition = {
     val own = pieces.getOrElse(range.path, Nil).sortBy(_.start)
     if (own.count(_.start == 0) != 1 || own.map(_.length).sum != range.size) throw SparksScan.unfit
     val chosen =
       if (range.snaps) own.filter(piece => range.start <= piece.start && piece.start < range.end)
       else Seq(own.head.copy(start = range.start, length = range.end - range.start)).filter(_.length > 0)
+    if (chosen.exists(piece => piece.length < range.size && !isSplittable(piece))) throw SparksScan.unfit
     FilePartition(0, chosen.toArray)
   }
 }
