@@ -1,5 +1,6 @@
-"""The generated pages are current, and the ready-made properties files are valid."""
+"""The generated pages are current, links work, and the ready-made properties files are valid."""
 
+import re
 from pathlib import Path
 
 import javaproperties
@@ -21,3 +22,16 @@ def test_properties_file_is_valid(path):
     properties = javaproperties.loads(path.read_text("utf-8"))
     assert properties
     settings.Settings(properties)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]), ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
