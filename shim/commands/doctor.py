@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import msgspec
 
 from stoker import __version__, settings
-from stoker.launch.archive import checked_location
+from stoker.launch.archive import checked_location, runs_from_archive
 from stoker.launch.driver import DEPLOY_MODE
 from stoker.launch.errors import StokerError
 from stoker.launch.installation import NEWEST_SPARK, OLDEST_JAVA, OLDEST_SPARK, check_supported, find_java, find_spark
@@ -158,6 +159,8 @@ def _findings(submission: Submission) -> Iterator[Finding]:
         if finding.remedy:
             return
     os.environ.pop("PYSPARK_SUBMIT_ARGS", None)
+    if runs_from_archive():
+        sys.path += map(str, find_spark().home.glob("python/lib/*.zip"))  # It has no PySpark of its own.
     yield from _application(submission.properties(find_spark()) | {DEPLOY_MODE: "client"})
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NoReturn
 
+from stoker.launch.archive import runs_from_archive
 from stoker.launch.driver import local_path, obstacle_to_files
 from stoker.launch.errors import StokerError, UnavailableError, warn_plain_spark
 from stoker.launch.installation import Spark, find_spark
@@ -25,9 +26,10 @@ def run(arguments: list[str]) -> NoReturn:
     Settings(user)
     if submission.application:  # --help, --version, --kill and --status have none
         job, needed = submission.application[0], {}
+        is_packed = user.get(ARCHIVE.key) or runs_from_archive()
         try:
             # First, since such a job needs the package even on plain Spark.
-            if user.get(ARCHIVE.key) and not obstacle_to_files(user, job) and _imports_stoker(job):
+            if is_packed and not obstacle_to_files(user, job) and _imports_stoker(job):
                 needed[PYTHON_FILES] = ",".join([*items(user, PYTHON_FILES), python_file().as_uri()])
             needed |= _needed(user, bridge_jar(spark), job)
         except UnavailableError as error:
@@ -65,9 +67,13 @@ def _environment(spark: Spark, user: Mapping[str, str]) -> dict[str, str]:
     """A local job gets this Python unless the user chose one, so that it can import `stoker`.
 
     A cluster's Python is left alone: this one may not exist there, and the driver's must match the executors'.
+    An archive's Python is never the job's, since it lacks the job's libraries.
     """
     environment = {**os.environ, "SPARK_HOME": str(spark.home)}
     local = user.get("spark.master", "local").startswith("local")
-    if local and "PYSPARK_DRIVER_PYTHON" not in environment and "spark.pyspark.driver.python" not in user:
+    if runs_from_archive():
+        if environment.get("PYTHONTZPATH", "").startswith(f"{sys.prefix}/"):
+            del environment["PYTHONTZPATH"]
+    elif local and "PYSPARK_DRIVER_PYTHON" not in environment and "spark.pyspark.driver.python" not in user:
         environment.setdefault("PYSPARK_PYTHON", sys.executable)
     return environment

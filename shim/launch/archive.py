@@ -4,18 +4,15 @@ import json
 import subprocess
 import sys
 import tarfile
-import tempfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from filelock import FileLock
-
-from stoker.launch.cache import cache_folder
 from stoker.launch.driver import in_cluster_mode, local_path, manager
 from stoker.launch.errors import StokerError
 from stoker.launch.names import ARCHIVES, BUILD_VARIABLE, YARN_ARCHIVES, items
 from stoker.launch.package import Build
+from stoker.launch.unpacked import unpacked
 from stoker.settings import ARCHIVE, PYTHON, UDF_EXTENSIONS, UDF_MODULES, WORKER_PYTHON
 
 # The archive's first member, so that it is read without unpacking the rest.
@@ -51,6 +48,11 @@ def archive_properties(user: Mapping[str, str]) -> dict[str, str]:
     }
 
 
+def runs_from_archive() -> bool:
+    """Whether this process was started by an archive's own `bin/stoker`."""
+    return Path(sys.prefix, MANIFEST).is_file()
+
+
 def checked_location(named: str) -> str:
     """As a URI. An archive that is not on this machine compares itself with `BUILD_VARIABLE` when it runs."""
     if not named.endswith(SUFFIXES):
@@ -69,18 +71,7 @@ def _unpacked_python(location: str) -> str | None:
     """A planner on this machine imports the user's functions too. None if the archive can't run here."""
     if not (path := local_path(location)):
         return None
-    status = path.stat()
-    folder = cache_folder() / f"unpacked-{status.st_ino}-{status.st_size}-{status.st_mtime_ns}"
-    try:
-        with FileLock(folder.with_suffix(".lock")):
-            if not folder.exists():
-                with tempfile.TemporaryDirectory(prefix="building-", dir=folder.parent) as scratch:
-                    Path(scratch, "new").mkdir()
-                    subprocess.run(["tar", "-xzf", path], cwd=Path(scratch, "new"), capture_output=True, check=True)
-                    Path(scratch, "new").rename(folder)
-    except (OSError, subprocess.CalledProcessError):
-        raise StokerError(f"{path} can't be unpacked in {folder.parent}: it is damaged, or the disk is full.") from None
-    python = str(folder / "bin" / "python")
+    python = str(unpacked(path) / "bin" / "python")
     return None if subprocess.run([python, "-c", ""], capture_output=True, check=False).returncode else python
 
 

@@ -46,13 +46,14 @@ def _lacking(container: Container, cores: int, options: WorkerOptions) -> int:
 
 
 def _unseen(request: ContainerRequest, options: WorkerOptions) -> Container:
-    """A container that fits no node or quota would wait for ever, so it grows only by what the user has named."""
+    """YARN refuses a container that is too large. A pod would wait for ever, so it grows by what the user has named."""
     stock = request.container
+    if stock.manager == "YARN":
+        return replace(stock, note="YARN's resource manager does not say what would fit")
     if request.sets_overhead:
         return replace(stock, note="you have set its overhead")
     if options.memory is None:
-        silent = "YARN's resource manager" if stock.manager == "YARN" else stock.manager
-        return replace(stock, note=f"{silent} does not say what would fit")
+        return replace(stock, note=f"{stock.manager} does not say what would fit")
     return replace(stock, added=_lacking(stock, request.cores, options))
 
 

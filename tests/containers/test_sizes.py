@@ -78,6 +78,10 @@ def test_executors_are_given_up_only_if_nobody_named_their_number_or_a_budget_is
     assert chosen(SMALL, full, memory="1g").container.added == 1152
 
 
+def test_a_budget_alone_does_not_grow_a_container_that_yarn_might_refuse():
+    assert size(chosen(LARGE, None, memory="8g").container) == size(LARGE)
+
+
 def test_growing_can_be_turned_off():
     assert size(chosen(SMALL, cluster(), growContainers="false").container) == size(SMALL)
 

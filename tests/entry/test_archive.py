@@ -4,6 +4,9 @@ import ast
 import dataclasses
 import io
 import json
+import os
+import shutil
+import subprocess
 import sys
 import tarfile
 import zipfile
@@ -70,6 +73,35 @@ def test_yarn_carries_it_and_runs_the_planner_from_it(submitted, archive):
     assert (given["spark.archives"], given["spark.yarn.dist.archives"]) == ("a.zip", f"b.zip,{archive}#stoker-env")
     assert given["spark.stoker.python"] == PACKED
     assert given["spark.yarn.appMasterEnv.STOKER_BUILD"] == given["spark.executorEnv.STOKER_BUILD"]
+
+
+def test_keeps_only_the_copies_that_are_new_or_in_use(submitted, machine):
+    def unpack(number):
+        write_archive(f"{number}.tar.gz")
+        given = submitted(f"-c spark.stoker.archive={number}.tar.gz -c spark.stoker.udf.modules=own job.py")
+        return Path(given["spark.stoker.python"]).parents[1]
+
+    copies = [unpack(number) for number in range(6)]
+    assert all(copy.exists() for copy in copies)
+    with subprocess.Popen([shutil.copy("/bin/cat", copies[0] / "bin")], stdin=subprocess.PIPE):
+        for number, copy in enumerate(copies):
+            os.utime(copy, (number, number))
+        copies.append(unpack(6))
+    assert set(machine.cache.glob("unpack*/")) == {copies[0], *copies[4:]}
+
+
+def test_an_archive_that_submits_leaves_a_local_job_its_python(cli, monkeypatch, tmp_path):
+    Path(MANIFEST).touch()
+    Path("job.py").write_text("import stoker")
+    given = []
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    monkeypatch.setenv("PYTHONTZPATH", str(tmp_path / "share/zoneinfo"))
+    monkeypatch.setattr(submit.os, "execve", lambda _, *rest: given.extend(rest))
+    cli("submit", "job.py", "--conf", "a b")
+    words, environment = given
+    assert not environment.keys() & {"PYSPARK_PYTHON", "PYTHONTZPATH"}
+    assert words[-3:] == ["job.py", "--conf", "a b"]
+    assert f"spark.submit.pyFiles={package.python_file().as_uri()}" in words
 
 
 def test_the_environment_may_name_the_cluster(submitted, monkeypatch):

@@ -155,6 +155,11 @@ def test_archive_submits_a_job_in_python_3_9_to_spark_3_5(unpacked, monkeypatch)
     assert seen(done) == {"sums": SUMS, **SHOUTS}
 
 
+def test_archive_runs_the_doctor(unpacked):
+    done = run(unpacked / "bin/stoker", "doctor", "--master", "local[1]", *options(QUICK))
+    assert "A test query: ran natively" in done.stdout
+
+
 def test_planner_runs_from_the_archive_in_cluster_mode(tmp_path):
     """A standalone master takes only JVM programs in that mode, so Spark's own runner starts the job."""
     job = """

@@ -63,8 +63,11 @@ def _masters(folder):
         "dfs.namenode.fs-limits.min-block-size": 0,
         "dfs.namenode.metrics.logger.period.seconds": 0,
         "dfs.namenode.resource.du.reserved": 0,
-        "yarn.scheduler.capacity.root.queues": "default",
-        "yarn.scheduler.capacity.root.default.capacity": 100,
+        "yarn.scheduler.capacity.root.queues": "default,small",
+        "yarn.scheduler.capacity.root.default.capacity": 50,
+        "yarn.scheduler.capacity.root.default.user-limit-factor": 2,
+        "yarn.scheduler.capacity.root.small.capacity": 50,
+        "yarn.scheduler.capacity.root.small.maximum-allocation-mb": 1920,
         "yarn.scheduler.capacity.maximum-am-resource-percent": 1,
         "yarn.scheduler.capacity.per-node-heartbeat.multiple-assignments-enabled": "false",
         "yarn.resourcemanager.am.max-attempts": 1,
@@ -121,12 +124,12 @@ class Hadoop:
             made.set(key, str(value))
         return made
 
-    def start(self, largest, inherited):
+    def start(self, largest, inherited, scheduler):
         self._java.metrics2.lib.DefaultMetricsSystem.setMiniClusterMode(True)
         hdfs, yarn, masters = self._java.hdfs.server, self._java.yarn.server, _masters(self.folder)
         hdfs.namenode.NameNode.format(self._configuration(masters))
         hdfs.namenode.NameNode(self._configuration(masters))
-        self._manager = self._service(yarn.resourcemanager.ResourceManager(), masters)
+        self._manager = self._service(yarn.resourcemanager.ResourceManager(), masters | scheduler)
         no_arguments = self._gateway.new_array(self._gateway.jvm.String, 0)
         for name in NODES:
             own = _node(self.folder, name, largest, inherited)
@@ -199,8 +202,8 @@ class Hadoop:
 
 
 @contextmanager
-def cluster(folder: Path, largest=4096, java_options=QUICK_JAVA):
-    """`largest` is YARN's largest container in MiB, and a node has 1 GiB more than that."""
+def cluster(folder: Path, largest=4096, java_options=QUICK_JAVA, scheduler=None):
+    """`largest` is YARN's largest container in MiB, and a node has 1 GiB more. Clients are not told of `scheduler`."""
     java, spark, conf = find_java().executable.resolve(), find_spark(), folder / "conf"
     conf.mkdir(parents=True)
     port, *manager_ports = free_ports(1 + len(_RESOURCE_MANAGER))
@@ -237,7 +240,7 @@ def cluster(folder: Path, largest=4096, java_options=QUICK_JAVA):
         gateway = JavaGateway(gateway_parameters=access)
         hadoop = Hadoop(folder, gateway, psutil.Process(jvm.pid), for_clients)
         try:
-            hadoop.start(largest, on_nodes)
+            hadoop.start(largest, on_nodes, scheduler or {})
             yield hadoop
         except Py4JJavaError as error:  # Its text can be had only while the JVM lives.
             raise RuntimeError(str(error)) from error

@@ -6,7 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from tests.packed import archive
+from tests.yarn.hadoop import USER, cluster
+
 pytestmark = pytest.mark.long
+
+_FAIR_SCHEDULER = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler"
+_FAIR = f"""<allocations>
+  <queue name="{USER}"><maxContainerAllocation>1920 mb,4 vcores</maxContainerAllocation></queue>
+</allocations>"""
 
 
 @pytest.fixture
@@ -31,6 +39,40 @@ def test_an_executor_that_only_just_fits_starts(run):
     (query,), sizes = run(["query=1000"], **{"spark.executor.memory": "3712m"})
     assert (query["right"], query["native"], sizes) == (True, False, [4096])
     assert "YARN's largest container is 4096 MiB" in query["report"]
+
+
+def test_an_executor_grows_no_further_than_its_queue_allows(run):
+    """Only the resource manager has that limit."""
+    (query,), sizes = run(["query=1000"], **{"spark.yarn.queue": "small"})
+    assert (query["right"], query["native"], sizes) == (True, True, [1920]), query
+
+
+def test_doctor_tells_the_budget_from_an_archive_in_hdfs(hadoop):
+    hadoop.put(archive(), "/apps/stoker.tar.gz")
+    settings = {"stoker.archive": "hdfs:///apps/stoker.tar.gz", "yarn.queue": "small", "executor.instances": 1}
+    options = [f"--conf=spark.{key}={value}" for key, value in settings.items()]
+    done = hadoop.submit(*options, launcher=(sys.executable, "-m", "stoker", "doctor"))
+    for line in ("on YARN has 1,920 MiB", "stoker-env/bin/python", "A test query: ran natively"):
+        assert line in done.stdout, done.stdout
+
+
+class TestFairScheduler:
+    """A rule puts the job in a queue that it does not name."""
+
+    @pytest.fixture
+    def hadoop(self, tmp_path):
+        (tmp_path / "fair.xml").write_text(_FAIR)
+        scheduler = {
+            "yarn.resourcemanager.scheduler.class": _FAIR_SCHEDULER,
+            "yarn.scheduler.fair.allocation.file": tmp_path / "fair.xml",
+            "yarn.scheduler.increment-allocation-mb": 128,
+        }
+        with cluster(tmp_path / "hadoop", scheduler=scheduler) as running:
+            yield running
+
+    def test_an_executor_grows_no_further_than_its_queue_allows(self, run):
+        (query,), sizes = run(["query=1000"], "cluster")
+        assert (query["right"], query["native"], sizes) == (True, True, [1920]), query
 
 
 def test_python_udfs_get_back_what_the_worker_has_borrowed(run):

@@ -1,16 +1,23 @@
 package org.apache.spark.sql.execution.stoker
 
+import java.security.PrivilegedExceptionAction
+import java.util.concurrent.{FutureTask, TimeUnit}
+
 import scala.collection.JavaConverters._
+import scala.util.Try
 
 import org.apache.hadoop.conf.Configuration
-import org.apache.hadoop.yarn.api.records.NodeState
+import org.apache.hadoop.security.UserGroupInformation
+import org.apache.hadoop.yarn.api.records._
 import org.apache.hadoop.yarn.client.api.YarnClient
 import org.apache.hadoop.yarn.conf.YarnConfiguration
+import org.apache.hadoop.yarn.util.Records
 import org.slf4j.LoggerFactory
 
 import org.apache.spark.SparkConf
 import org.apache.spark.scheduler.cluster.SchedulerBackendUtils
 import org.apache.spark.sql.execution.stoker.Failures.Survivable
+import org.apache.spark.sql.execution.stoker.Reflection.Reflected
 
 /** What YARN's settings and its resource manager say of memory, in MiB. */
 class Yarn(conf: SparkConf, hadoop: Configuration) {
@@ -26,40 +33,81 @@ class Yarn(conf: SparkConf, hadoop: Configuration) {
 
   def rounded(memory: Long): Long = least.max((memory + step - 1) / step * step)
 
-  /** None if it does not answer, as to a driver in a container that has no Kerberos ticket. */
+  /** None if it does not answer in time, or at all, as to a driver in a container that has no Kerberos ticket. */
   def cluster(driver: Option[Long]): Option[YarnCluster] =
     try {
-      val impatient = new YarnConfiguration(settings)
-      Yarn.Impatience.foreach { case (key, value) => impatient.set(key, value) }
-      val client = YarnClient.createYarnClient()
-      try {
-        client.init(impatient)
-        client.start()
-        Some(surveyed(client, driver))
-      } finally client.stop()
+      val user = UserGroupInformation.getCurrentUser
+      val action: PrivilegedExceptionAction[YarnCluster] = () => asked(driver)
+      val answer = new FutureTask[YarnCluster](() => user.doAs(action))
+      val thread = new Thread(answer, "stoker-yarn")
+      thread.setDaemon(true)
+      thread.start()
+      try Some(answer.get(Yarn.PatienceSeconds, TimeUnit.SECONDS))
+      finally answer.cancel(true)
     } catch {
       case Survivable(error) =>
-        LoggerFactory.getLogger("stoker").info(s"YARN's resource manager did not say what would fit (${error.getClass.getSimpleName})")
+        LoggerFactory.getLogger("stoker").info("YARN's resource manager did not say what would fit", error)
         None
     }
 
+  private def asked(driver: Option[Long]): YarnCluster = {
+    val impatient = new YarnConfiguration(settings)
+    Yarn.Impatience.foreach { case (key, value) => impatient.set(key, value) }
+    val client = YarnClient.createYarnClient()
+    try {
+      client.init(impatient)
+      client.start()
+      surveyed(client, driver)
+    } finally client.stop()
+  }
+
   private def surveyed(client: YarnClient, driver: Option[Long]): YarnCluster = {
-    val largest = client.createApplication().getNewApplicationResponse.getMaximumResourceCapability.getMemorySize
-    val queue = Option(client.getQueueInfo(conf.get("spark.yarn.queue", "default")))
+    val running = driver.map(_ => client.getApplicationReport(ApplicationId.fromString(conf.get("spark.yarn.app.id"))))
+    val name = running.fold(namedQueue)(_.getQueue)
+    val queue = Option(client.getQueueInfo(name))
+    require(queue.isDefined || name == Yarn.AnyQueue, "the job's queue is yet to be made")
     val label = conf.getOption("spark.yarn.executor.nodeLabelExpression").orElse(queue.flatMap(own => Option(own.getDefaultNodeLabelExpression)))
       .map(_.trim).filterNot(_ == "<DEFAULT_PARTITION>").getOrElse("")
     val nodes = client.getNodeReports(NodeState.RUNNING).asScala.toVector.filter(_.getNodeLabels.asScala.headOption.getOrElse("") == label)
     val sizes = nodes.map(_.getCapability.getMemorySize)
     val free = nodes.map(node => (node.getCapability.getMemorySize - Option(node.getUsed).fold(0L)(_.getMemorySize)).max(0))
-    val share = queue.flatMap(own => Option(own.getQueueConfigurations)).flatMap(all => Option(all.get(label))).map(_.getAbsoluteMaxCapacity).filter(_ > 0)
+    // A parent limits its children, and the fair scheduler puts a job that names no queue in its user's.
+    val users = Seq(UserGroupInformation.getCurrentUser.getShortUserName).filter(_ => name == Yarn.AnyQueue)
+    val others = (name.split('.').inits.drop(1).filter(_.nonEmpty).map(_.mkString(".")).toVector ++ users :+ "root").distinct
+    val shares = (queue.toVector ++ others.flatMap(other => Option(client.getQueueInfo(other)))).flatMap(share(_, label, sizes.sum))
+    require(shares.nonEmpty, "the queue's share of the cluster is not told")
     val executors = SchedulerBackendUtils.getInitialTargetExecutorNumber(conf).max(1)
-    val limits = largest +: queueLimits.filter(_ < largest)
-    val most = (sizes.sum * share.fold(1.0)(_.toDouble)).round
-    YarnCluster(least, step, limits, sizes, free, most, driver.getOrElse(masterAlone), driver.isDefined, executors)
+    val largest = largestOfQueue(client, running)
+    val limits = largest +: (if (running.isDefined) Nil else limitsInFile.filter(_ < largest))
+    YarnCluster(least, step, limits, sizes, free, shares.min, driver.getOrElse(masterAlone), driver.isDefined, executors)
   }
 
-  /** Only an application that runs is told its own queue's largest container, so these come from the scheduler's file. */
-  private def queueLimits: Seq[Long] = {
+  private def namedQueue: String = conf.get("spark.yarn.queue", Yarn.AnyQueue)
+
+  /** The most that all of a queue's containers may take. The fair scheduler tells that from Hadoop 3.4 on. */
+  private def share(queue: QueueInfo, label: String, whole: Long): Option[Long] = {
+    val ofCapacity = Option(queue.getQueueConfigurations).flatMap(all => Option(all.get(label))).map(own => (whole * own.getAbsoluteMaxCapacity.toDouble).round)
+    ofCapacity.orElse(Try(queue.call[java.lang.Long]("getMaxResourceMemory").longValue).toOption).filter(_ > 0)
+  }
+
+  /**
+   * The application master is told this only after the executors' size is fixed, and no call asks for it. But YARN names
+   * it in refusing a container that no cluster has, after it has chosen the queue as for the job. No application results.
+   */
+  private def largestOfQueue(client: YarnClient, running: Option[ApplicationReport]): Long = {
+    val impossible = client.createApplication().getApplicationSubmissionContext
+    impossible.setApplicationName(running.fold(conf.get("spark.app.name"))(_.getName))
+    impossible.setApplicationType(conf.get("spark.yarn.applicationType", "SPARK"))
+    impossible.setApplicationTags(conf.get("spark.yarn.tags", "").split(',').map(_.trim).filter(_.nonEmpty).toSet.asJava)
+    impossible.setQueue(namedQueue)
+    impossible.setAMContainerSpec(Records.newRecord(classOf[ContainerLaunchContext]))
+    impossible.setResource(Resource.newInstance(Int.MaxValue, 1))
+    val refusal = Try(client.submitApplication(impossible)).failed.get
+    Yarn.Refusal.findFirstMatchIn(String.valueOf(refusal.getMessage)).getOrElse(throw refusal).group(1).toLong
+  }
+
+  /** A rule may make a new queue for the job, with a limit that only the scheduler's file has so far. */
+  private def limitsInFile: Seq[Long] = {
     val scheduler = new Configuration(settings)
     scheduler.addResource(YarnConfiguration.CS_CONFIGURATION_FILE)
     val values = scheduler.getValByRegex("^yarn\\.scheduler\\.capacity\\..*\\.maximum-allocation(-mb)?$").values.asScala.toVector
@@ -74,6 +122,11 @@ class Yarn(conf: SparkConf, hadoop: Configuration) {
 }
 
 object Yarn {
+  private val AnyQueue = YarnConfiguration.DEFAULT_QUEUE_NAME
+  // In cluster mode, Spark gives the driver 100 s to start.
+  private val PatienceSeconds = 20L
+  // Releases that word it otherwise name the cluster's largest container, and not the queue's.
+  private val Refusal = "Cannot allocate containers .*? maximum allowed allocation=<memory:([0-9]+)".r
   private val Memory = "(?:^\\s*|memory(?:-mb)?\\s*=\\s*)([0-9]{1,12})\\s*(G)?".r
 
   /** Left alone, the client tries for a quarter of an hour. */
