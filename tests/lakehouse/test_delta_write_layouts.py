@@ -43,7 +43,9 @@ def test_random_prefixes_and_missing_columns(spark, tmp_path):
     query = "SELECT x + 1 added, named_struct('q', r.q) r, b, id FROM u"
     wanted, got = append_both(spark, tmp_path, query, ["b"], mergeSchema="true")
     assert got.statistics == wanted.statistics
-    assert {len(got.file(add).parent.name) for add in got.of("add")} == {5}
+    folders = [{len(commit.file(add).parent.name) for add in commit.of("add")} for commit in (wanted, got)]
+    assert folders[0] == folders[1]
+    assert folders[1] == {5} or spark.version < "4"  # Delta 3.3 ignores the option.
 
 
 def test_optimised_writes(spark, tmp_path):

@@ -107,7 +107,7 @@ def test_required_fields_sort_order_and_file_sizes(twins):
     twins.run(create("", numbers, "REPLACE", **{"write.target-file-size-bytes": 200_000}), same_files=False)
     sizes = sorted(file.file_size_in_bytes for file in twins.files)
     assert 3 <= len(sizes) <= 5
-    assert sizes[-1] < 320_000
+    assert sizes[-1] < 440_000  # The row group that passes so small a target may be as large again.
 
 
 @pytest.mark.long

@@ -67,7 +67,7 @@ def _masters(folder):
         "yarn.scheduler.capacity.root.default.capacity": 50,
         "yarn.scheduler.capacity.root.default.user-limit-factor": 2,
         "yarn.scheduler.capacity.root.small.capacity": 50,
-        "yarn.scheduler.capacity.root.small.maximum-allocation-mb": 1920,
+        "yarn.scheduler.capacity.root.small.maximum-allocation-mb": 2048,
         "yarn.scheduler.capacity.maximum-am-resource-percent": 1,
         "yarn.scheduler.capacity.per-node-heartbeat.multiple-assignments-enabled": "false",
         "yarn.resourcemanager.am.max-attempts": 1,

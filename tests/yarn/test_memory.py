@@ -13,7 +13,7 @@ pytestmark = pytest.mark.long
 
 _FAIR_SCHEDULER = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler"
 _FAIR = f"""<allocations>
-  <queue name="{USER}"><maxContainerAllocation>1920 mb,4 vcores</maxContainerAllocation></queue>
+  <queue name="{USER}"><maxContainerAllocation>2048 mb,4 vcores</maxContainerAllocation></queue>
 </allocations>"""
 
 
@@ -44,7 +44,7 @@ def test_an_executor_that_only_just_fits_starts(run):
 def test_an_executor_grows_no_further_than_its_queue_allows(run):
     """Only the resource manager has that limit."""
     (query,), sizes = run(["query=1000"], **{"spark.yarn.queue": "small"})
-    assert (query["right"], query["native"], sizes) == (True, True, [1920]), query
+    assert (query["right"], query["native"], sizes) == (True, True, [2048]), query
 
 
 def test_doctor_tells_the_budget_from_an_archive_in_hdfs(hadoop):
@@ -52,7 +52,7 @@ def test_doctor_tells_the_budget_from_an_archive_in_hdfs(hadoop):
     settings = {"stoker.archive": "hdfs:///apps/stoker.tar.gz", "yarn.queue": "small", "executor.instances": 1}
     options = [f"--conf=spark.{key}={value}" for key, value in settings.items()]
     done = hadoop.submit(*options, launcher=(sys.executable, "-m", "stoker", "doctor"))
-    for line in ("on YARN has 1,920 MiB", "stoker-env/bin/python", "A test query: ran natively"):
+    for line in ("on YARN has 2,048 MiB", "stoker-env/bin/python", "A test query: ran natively"):
         assert line in done.stdout, done.stdout
 
 
@@ -72,7 +72,7 @@ class TestFairScheduler:
 
     def test_an_executor_grows_no_further_than_its_queue_allows(self, run):
         (query,), sizes = run(["query=1000"], "cluster")
-        assert (query["right"], query["native"], sizes) == (True, True, [1920]), query
+        assert (query["right"], query["native"], sizes) == (True, True, [2048]), query
 
 
 def test_python_udfs_get_back_what_the_worker_has_borrowed(run):

@@ -102,7 +102,10 @@ class Yarn(conf: SparkConf, hadoop: Configuration) {
     impossible.setQueue(namedQueue)
     impossible.setAMContainerSpec(Records.newRecord(classOf[ContainerLaunchContext]))
     impossible.setResource(Resource.newInstance(Int.MaxValue, 1))
-    val refusal = Try(client.submitApplication(impossible)).failed.get
+    val refusal = Try(client.submitApplication(impossible)).fold(identity[Throwable], { accepted =>
+      client.killApplication(accepted)
+      new IllegalStateException("the resource manager accepts a container of any size")
+    })
     Yarn.Refusal.findFirstMatchIn(String.valueOf(refusal.getMessage)).getOrElse(throw refusal).group(1).toLong
   }
 
