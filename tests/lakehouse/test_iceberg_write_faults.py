@@ -93,7 +93,7 @@ def test_concurrent_commits(spark, tmp_path, mode):
     for table, settings in ((twins.stock, STOCK), (twins.own, {})):
         report = stoker.report(overtaken(f"INSERT INTO {{}} {source}", table, settings))
         assert ("Write Parquet" in str(report)) == (table == twins.own)
-        with pytest.raises(Exception, match="Found conflicting files|has been concurrently modified"):
+        with pytest.raises(Exception, match=r"Found conflicting files|has been concurrently modified"):
             overtaken(merge, table, settings)
     assert len(twins.agree("SELECT * FROM {}")) == 16
 

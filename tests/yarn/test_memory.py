@@ -52,7 +52,7 @@ def test_doctor_tells_the_budget_from_an_archive_in_hdfs(hadoop):
     settings = {"stoker.archive": "hdfs:///apps/stoker.tar.gz", "yarn.queue": "small", "executor.instances": 1}
     options = [f"--conf=spark.{key}={value}" for key, value in settings.items()]
     done = hadoop.submit(*options, launcher=(sys.executable, "-m", "stoker", "doctor"))
-    for line in ("on YARN has 2,048 MiB", "stoker-env/bin/python", "A test query: ran natively"):
+    for line in ("on YARN has 2,048 MiB", "ok   Python on executor 1", "A test query: ran natively"):
         assert line in done.stdout, done.stdout
 
 
