@@ -55,7 +55,7 @@ def check_order(spark, settings, rows):
     with configured(spark, settings | STOCK):
         misplaced = held.coalesce(1).where(f"id + monotonically_increasing_id() != {rows - 1}")
         assert (misplaced.count(), held.count()) == (0, rows)
-    assert place(stoker.report(frame)) == "native"
+    assert place(stoker.report(frame)) == "native", stoker.report(frame).reruns
 
 
 @pytest.mark.parametrize("habit", [long("sends large records first"), "reverses"])
@@ -132,7 +132,7 @@ def test_task_that_makes_lost_blocks_again_is_retried(spark):
         assert rows.count() == 7
     finally:
         spark.sparkContext.setLocalProperty("spark.test.shuffle", None)
-    assert place(stoker.report(frame)) == "native"
+    assert place(stoker.report(frame)) == "native", stoker.report(frame).reruns
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,8 @@ object KeptRDD {
 
   private def nameOf(owner: Long, attempt: Long, number: Int) = BroadcastBlockId(owner, s"kept_${attempt}_$number")
 
-  def hasRoom(spark: SparkContext, bytes: Long): Boolean =
+  /** Spark's upload of a block has a header that a strict Kryo refuses. */
+  def isPossible(spark: SparkContext, bytes: Long): Boolean = !spark.conf.getBoolean("spark.kryo.registrationRequired", false) &&
     bytes <= ShareOfDisk * spark.env.blockManager.diskBlockManager.localDirs.map(_.getUsableSpace).min
 
   /** Copies the blocks, in one job. */

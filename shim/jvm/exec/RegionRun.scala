@@ -203,8 +203,8 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
     else {
       val (varies, iterated) = (blocks.outputDeterministicLevel == DeterministicLevel.INDETERMINATE, native.atTop && StokerExec.isIterated)
       val needed = if (spark.isLocal) varies && iterated else varies || iterated
-      if ((needed || result.isSmall && !spark.isLocal) && KeptRDD.hasRoom(spark, result.bytes)) KeptRDD(blocks)
-      else if (needed) throw new NativeFailure("the driver has no room for a copy of its result")
+      if ((needed || result.isSmall && !spark.isLocal) && KeptRDD.isPossible(spark, result.bytes)) KeptRDD(blocks)
+      else if (needed) throw new NativeFailure("the driver can't keep a copy of its result")
       else blocks
     }
 
