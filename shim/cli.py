@@ -11,6 +11,7 @@ from stoker.launch.errors import StokerError
 from stoker.settings import SettingError
 
 COMMANDS = {
+    "bench": ("stoker.tpch.bench.command", "run a suite of queries or jobs on Stoker, Spark and other engines"),
     "conf": ("stoker.commands.conf", "print the properties that turn Stoker on, as lines for spark-defaults.conf"),
     "doctor": ("stoker.commands.doctor", "check Java, Spark, the bridge and the executors, and say how to mend each"),
     "jar": ("stoker.commands.jar", "print the path of the bridge's jar, building it if need be"),

@@ -5,7 +5,8 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,15 +41,13 @@ def ensure_data(scale: float, folder: Path | None = None) -> dict[str, Path]:
         raise StokerError(f"the scale must be from {SMALLEST_SCALE} to {LARGEST_SCALE}, not {scale:g}.")
     folder = (folder or cache_folder() / f"tpch-{scale:g}").absolute()
     tables = {name: folder / f"{name}.parquet" for name in TABLES}
-    try:
+    with keeping(folder):
         missing = [name for name, path in tables.items() if not path.exists()]
         for name, path in tables.items():
             if name not in missing:
                 _check(name, path, scale)
-        if missing:
-            generate("tpch", missing, scale, folder)
-    except OSError as error:
-        raise StokerError(f"the data can't be kept in {folder}: {error.strerror or error}.") from None
+    if missing:
+        generate("tpch", missing, scale, folder)
     return tables
 
 
@@ -76,14 +75,30 @@ def _check(name: str, path: Path, scale: float) -> None:
 
 
 def generate(suite: str, names: Collection[str], scale: float, folder: Path) -> None:
-    """A table gets its name only when it is whole, so whatever an interrupted run leaves can be trusted."""
     command = [generator(), suite, "parquet", f"--scale-factor={scale}", f"--tables={','.join(names)}"]
-    folder.mkdir(parents=True, exist_ok=True)
-    print(f"Generating TPC-{suite[3:].upper()} at scale {scale:g} in {folder}", file=sys.stderr)
-    with tempfile.TemporaryDirectory(prefix=".generating-", dir=folder) as scratch:
+    with making(names, folder) as scratch:
+        print(f"Generating TPC-{suite[3:].upper()} at scale {scale:g} in {folder}", file=sys.stderr)
         if status := subprocess.run(command, cwd=scratch, check=False).returncode:
             raise StokerError(f"tpcgen-cli failed with status {status}.")
-        for name in names:
-            target = folder / f"{name}.parquet"
-            if not target.exists():  # another process may have made it meanwhile
-                Path(scratch, target.name).rename(target)
+
+
+@contextmanager
+def keeping(folder: Path) -> Iterator[None]:
+    """Names the folder in any error of the disk's."""
+    try:
+        yield
+    except OSError as error:
+        raise StokerError(f"the data can't be kept in {folder}: {error.strerror or error}.") from None
+
+
+@contextmanager
+def making(names: Collection[str], folder: Path) -> Iterator[Path]:
+    """A folder to write these tables in. Each gets its name only when it is whole, so one with a name is sound."""
+    with keeping(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".generating-", dir=folder) as scratch:
+            yield Path(scratch)
+            for name in names:
+                target = folder / f"{name}.parquet"
+                if not target.exists():  # another process may have made it meanwhile
+                    Path(scratch, target.name).rename(target)

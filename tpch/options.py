@@ -22,6 +22,11 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--scale", type=float, default=1.0, metavar="N", help="scale factor, about N GB uncompressed (default: 1)")
     add("--data", type=Path, metavar="DIR", help="the tables' folder, filled if need be (default: in your cache)")
     add("--queries", nargs="+", metavar="Q", help="such as 1 q6 or 1,6 (default: all)")
+    add_run_options(parser)
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("--conf", action="append", default=[], metavar="KEY=VALUE", help="a Spark property; may be repeated")
     add("--rounds", type=positive, default=1, metavar="N", help="run each query N times (default: 1)")
     add("--json", type=_output, metavar="FILE", help="write the results as JSON")

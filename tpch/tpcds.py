@@ -47,4 +47,5 @@ def run(arguments: list[str]) -> int:
     properties = shared.prepare(options)
     peers.check_installed(options.against)
     tables = ensure_data(options.scale, options.data)
-    return peers.run_against("TPC-DS", options, tables, {name: texts[name] for name in names}, properties)
+    chosen = {name: texts[name] for name in names}
+    return peers.run_against(f"TPC-DS at scale {options.scale:g}", options, tables, chosen, properties)

@@ -42,7 +42,7 @@ def check_installed(engines: list[str]) -> None:
 
 
 def run_against(
-    suite: str,
+    subject: str,
     options: argparse.Namespace,
     tables: Mapping[str, Path],
     queries: Mapping[str, str],
@@ -52,7 +52,7 @@ def run_against(
     cores, memory = os.cpu_count() or 1, (options.memory or machine_memory() // 2) >> 20
     rig = Rig({name: str(path) for name, path in tables.items()}, cores, memory, properties)
     standings = contest(options.against, rig, queries, options.rounds, options.timeout)
-    title = f"{suite} at scale {options.scale:g}, {cores} cores, {memory / 1024:.1f} GiB"
+    title = f"{subject}, {cores} cores, {memory / 1024:.1f} GiB"
     display.print_table(title, standings)
     with shared.writing_results():
         if options.json:

@@ -20,6 +20,12 @@ if TYPE_CHECKING:
 
 COMET_SPARK = (4, 1)
 _COMET = "org.apache.datafusion:comet-spark-spark4.1_2.13:1.2.0"
+# Those in the suites' queries that DuckDB spells another way.
+_SPARK_FUNCTIONS = r"""
+CREATE MACRO regexp_like(text, pattern) AS regexp_matches(text, pattern);
+CREATE MACRO regexp_replace(text, pattern, new) AS
+    system.main.regexp_replace(text, pattern, replace(new, '$', '\'), 'g');
+"""
 Engine = Callable[[str], Sequence[Sequence[Any]]]
 
 
@@ -99,6 +105,7 @@ def _duckdb(rig: Rig) -> Engine:
     limits: dict[str, Any] = {"threads": rig.cores, "memory_limit": f"{rig.memory * 4 // 5}MiB"}
     database = duckdb.connect(config=limits | {"temp_directory": tempfile.gettempdir()})
     database.execute("SET GLOBAL parquet_metadata_cache = true")
+    database.execute(_SPARK_FUNCTIONS)
     for name, path in rig.tables.items():
         database.read_parquet(path).create_view(name)
     return lambda query: database.sql(query.replace("`", '"')).fetchall()
