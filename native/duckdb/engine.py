@@ -10,11 +10,11 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from stoker.native.duckdb import settings, sql, tallies, udfs
+from stoker.native.duckdb import settings, sql, tallies
+from stoker.native.duckdb.database import Connection, Database
 from stoker.native.duckdb.deleted_rows import DeletedRows
 from stoker.native.duckdb.profile import add_profile
 from stoker.native.duckdb.query import to_sql
-from stoker.native.duckdb.remote_files import RemoteFiles
 from stoker.native.duckdb.scan import scan_sql
 from stoker.native.duckdb.spark_calls import SparkCalls
 from stoker.native.duckdb.spark_scans import SparkScans
@@ -23,7 +23,6 @@ from stoker.native.engine import Bindings, Cancellation, Limits
 from stoker.native.failures import BadFile, OddFile, OutOfMemory, Rerun
 from stoker.native.io.footers import LEGACY_CALENDAR
 from stoker.native.io.text.scan import Parsers
-from stoker.native.user_functions import UserCode, functions_of
 from stoker.rewrite.ir import plans as p
 
 MOST_BATCH_ROWS = 32_768
@@ -59,39 +58,42 @@ def _rerun_for(error: Exception) -> Rerun:
 
 
 class DuckDB:
-    def __init__(self, limits: Limits, user_code: UserCode | None = None) -> None:
+    def __init__(self, limits: Limits, database: Database | None = None) -> None:
         self._limits = limits
         # A thread that is ahead of the one before it must hold its rows, or wait. A row group's worth keeps it going.
         self._buffer = min(_MOST_BUFFERED_BYTES_PER_THREAD * limits.threads, limits.memory // 16)
         self._memory, self._most_memory, self._changing = limits.memory, limits.memory, Lock()
-        self._cursors: set[duckdb.DuckDBPyConnection] = set()
-        user_code = user_code or UserCode()
-        self._database = user_code.connect(
-            threads=limits.threads,
-            async_threads=min(_MOST_READERS, max(_LEAST_READERS, _READERS_PER_THREAD * limits.threads)),
-            pin_threads="off",  # On a large machine, all workers would take the same cores.
-            memory_limit=f"{limits.memory}B",
-            temp_directory=str(limits.spill_folder or ""),  # With none, it never spills.
-            disable_database_invalidation=True,
-            max_expression_depth=20_000,
+        self._running: set[Connection] = set()
+        self._database = database or Database()
+        readers = min(_MOST_READERS, max(_LEAST_READERS, _READERS_PER_THREAD * limits.threads))
+        folder = sql.text(str(limits.spill_folder or ""))  # With none, it never spills.
+        self._database.execute(
+            f"SET threads = {limits.threads}; SET async_threads = {readers}; "
+            f"SET memory_limit = '{limits.memory}B'; SET temp_directory = {folder}"
         )
-        settings.pin(self._database)
+        self._last_settings = settings.for_query(Bindings(), self._buffer)
         self._parsers = Parsers(limits)
         self._spare_readers = Semaphore(limits.threads - 1)
-        self._remote = RemoteFiles()
-        self._database.register_filesystem(self._remote)
-        udfs.register(self._database, functions_of(user_code).values())
-        self._spark = SparkCalls(self._database, limits.threads)
+        self._spark = SparkCalls(self._database.cursor(), limits.threads)
+
+    def get_ready(self) -> None:
+        """For the next query, which is likely to need the settings of the last."""
+        self._database.connect_ahead(self._last_settings)
 
     def run(
         self, plan: p.Plan, bindings: Bindings, cancellation: Cancellation, batch_rows: int = MOST_BATCH_ROWS
     ) -> Generator[pa.RecordBatch]:
         texts = TextScans(self._parsers, self._limits.folder, bindings, cancellation)
         named: dict[p.Scan, str] = {}
+        try:
+            connection = self._database.connection()
+        except duckdb.Error as error:
+            raise _rerun_for(error) from error
+        cursor, bindings.usage.connection = connection.cursor, connection.number
         with (
             texts,
-            closing(self._database.cursor()) as cursor,
-            self._remote.lending(bindings.sources) as lend,
+            closing(connection),
+            self._database.remote.lending(bindings.sources) as lend,
             self._spark.serving(plan, bindings, cursor) as asker,
             SparkScans(self._spare_readers, plan, cursor, bindings, cancellation) as streams,
         ):
@@ -110,25 +112,24 @@ class DuckDB:
                 return f"SELECT * FROM {named[node]}"
 
             try:
-                self._cursors.add(cursor)
+                self._running.add(connection)
                 query = to_sql(plan, leaf)
                 cancellation.on_request(cursor.interrupt)
                 for slot, table in bindings.inputs.items():
                     cursor.register(f"input{slot}", table)
-                settings.pin_for_query(cursor, bindings)
-                ((bindings.usage.connection,),) = cursor.execute("SELECT current_connection_id()").fetchall()
                 # Earlier queries keep their larger parts, so the later ones' must fall fast.
-                buffer = self._buffer // max(running := len(self._cursors), min(running**2, self._limits.threads))
-                cursor.execute(f"SET enable_profiling = 'no_output'; SET max_streaming_buffer_size = '{buffer}B'")
+                buffer = self._buffer // max(running := len(self._running), min(running**2, self._limits.threads))
+                self._last_settings = wanted = settings.for_query(bindings, buffer)
+                connection.configure(wanted)
                 cancellation.check()
-                with cursor.sql(query).to_arrow_reader(batch_rows) as batches:
+                with connection.stream(query, batch_rows) as batches:
                     yield from tallies.without_counts(plan, batches, bindings.work)
                 add_profile(cursor.get_profiling_information(), bindings.work)
             except (duckdb.Error, pa.ArrowException, OSError) as error:
                 raise texts.failure or streams.failure or asker.failure or _rerun_for(error) from error
             finally:
                 cancellation.on_request(None)
-                self._cursors.discard(cursor)
+                self._running.discard(connection)
 
     def _ask(self, query: str) -> list[tuple[int, ...]]:
         """Nothing, if the engine has no memory or disk left even for this."""

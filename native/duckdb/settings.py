@@ -128,12 +128,14 @@ def pin(database: duckdb.DuckDBPyConnection) -> None:
     database.execute("; ".join(f"SET GLOBAL {name} = {value}" for name, value in PINNED.items()))
 
 
-def pin_for_query(cursor: duckdb.DuckDBPyConnection, bindings: Bindings) -> None:
+def for_query(bindings: Bindings, buffer_bytes: int) -> dict[str, str]:
     files = [file for files in bindings.files.values() for file in files]
     local = all(file.is_local for file in files)
-    if local:
+    return {
+        "enable_profiling": "'no_output'",
+        "max_streaming_buffer_size": f"'{buffer_bytes}B'",
         # The kernel reads ahead already, and bytes that are fetched early leave the processor's cache.
-        cursor.execute("SET SESSION disable_parquet_prefetching = true")
-    # A remote file's name does not come again, and one with a wildcard loses the spelling that tells its version.
-    if not local or any(glob.has_magic(file.path) for file in files):
-        cursor.execute("SET SESSION parquet_metadata_cache = false")
+        "disable_parquet_prefetching": str(local),
+        # A remote file's name does not come again, and one with a wildcard loses the spelling that tells its version.
+        "parquet_metadata_cache": str(local and not any(glob.has_magic(file.path) for file in files)),
+    }

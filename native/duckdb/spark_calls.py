@@ -140,7 +140,7 @@ class Asker:
 class SparkCalls:
     def __init__(self, database: duckdb.DuckDBPyConnection, threads: int) -> None:
         self._threads = threads
-        self._database, self._adding = database.cursor(), Lock()
+        self._database, self._adding = database, Lock()
         self._names: set[str] = set()
         self._askers: dict[int, Asker] = {}
         self._numbers = itertools.count()
@@ -158,7 +158,7 @@ class SparkCalls:
                     name,
                     self._ask,
                     None,
-                    duckdb.sqltype(sql.type_name(result)),
+                    self._database.sqltype(sql.type_name(result)),
                     type=PythonUDFType.ARROW,
                     null_handling=FunctionNullHandling.SPECIAL,
                     side_effects=True,

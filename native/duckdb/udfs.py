@@ -74,8 +74,8 @@ def register(database: duckdb.DuckDBPyConnection, user_functions: Iterable[UserF
         database.create_function(
             name,
             function,
-            [duckdb.sqltype(parameter) for parameter in parameters],
-            duckdb.sqltype(result),
+            [database.sqltype(parameter) for parameter in parameters],
+            database.sqltype(result),
             type=PythonUDFType.ARROW,
             null_handling=FunctionNullHandling.SPECIAL,
         )

@@ -31,13 +31,14 @@ import msgspec
 import pyarrow as pa
 
 from stoker.native.container import offer_to_the_kernel
+from stoker.native.duckdb.database import Database
 from stoker.native.engine import Bindings, Cancellation, Limits, Usage
 from stoker.native.failures import BadFile, OddFile, OutOfMemory, Rerun, Unusable
 from stoker.native.io import blocks, scratch
 from stoker.native.io.sources import Sources
 from stoker.native.messages import TaskMeasures, TaskRequest, WorkerLaunch, WorkerRequest
 from stoker.native.user_functions import UserCode
-from stoker.native.worker import crew, probe, resources, sealing, shelf
+from stoker.native.worker import crew, probe, resources, sealing, shelf, warm_up
 from stoker.native.worker.spools import Spools
 from stoker.native.worker.tasks import Runner
 from stoker.rewrite.ir import codec, plans
@@ -84,9 +85,17 @@ class Server(socketserver.ThreadingTCPServer):
         self._user_code = UserCode.parse(launch.user_code)
         # Smaller tasks are a remedy only for an engine that could not spill.
         self.endings = _ENDINGS if launch.folder else _ENDINGS | {OutOfMemory: TOO_LARGE}
-        self._runner = Runner(limits, user_code=self._user_code) if limits else None
+        self._runner = Runner(limits, database=Database(self._user_code)) if limits else None
+        self._opened: Database | None = None
         self.crew: crew.Crew | None = None
         self._lock = threading.Lock()
+
+    def warm_up(self) -> None:
+        """Whatever is wrong with the user's code or the folder, the first task will meet it too, and report it."""
+        with self._lock, suppress(Rerun, OSError):
+            if self._runner is None:
+                self._opened = Database(self._user_code)
+                warm_up.rehearse(self._opened, self._launch.folder)
 
     def runner(self, options: WorkerOptions) -> Runner:
         """The first task's options set the limits: they come from settings that are fixed at start-up."""
@@ -95,7 +104,7 @@ class Server(socketserver.ThreadingTCPServer):
                 launch = self._launch
                 limits = resources.limits(options, launch.executor, Path(launch.folder or launch.disk))
                 limits = limits if launch.folder else sealing.without_folder(limits)
-                self._runner = Runner(limits, user_code=self._user_code)
+                self._runner = Runner(limits, database=self._opened or Database(self._user_code))
                 if count := crew.size(options, limits):
                     self.crew = crew.Crew(launch, limits, self._runner, count)
             return self._runner
@@ -180,6 +189,7 @@ class Task(socketserver.StreamRequestHandler):
         figures = (dict(outcome.work).get(key, 0) for key in ("bytesRead", "rowsRead", "spillSize", "peakMemory"))
         self._send(MEASURED, msgspec.json.encode(TaskMeasures(*figures)))
         self._send(DONE, codec.dumps(outcome).encode())
+        runner.engine.get_ready()
 
     def _fetch(self, slot: int) -> Iterator[bytes]:
         self._send(NEEDS_SPOOL, str(slot).encode())
@@ -221,6 +231,7 @@ def main() -> None:
     server = Server(launch)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print(server.server_address[1], flush=True)
+    threading.Thread(target=server.warm_up, daemon=True).start()
     sys.stdin.read()
     if server.crew:
         server.crew.stop()

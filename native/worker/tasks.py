@@ -11,13 +11,13 @@ import pyarrow as pa
 
 from stoker.native import memory
 from stoker.native.cudf import device
+from stoker.native.duckdb.database import Database
 from stoker.native.duckdb.engine import MOST_BATCH_ROWS, DuckDB
 from stoker.native.engine import Bindings, Cancellation, Engine, Limits
 from stoker.native.failures import OutOfMemory, Rerun, RowsTooLarge, Unusable
 from stoker.native.io.writing.deletes import DeletingDealer
 from stoker.native.io.writing.files import FileDealer
 from stoker.native.replay import saved
-from stoker.native.user_functions import UserCode
 from stoker.native.worker.resources import LEAST_THREAD_MEMORY
 from stoker.native.worker.sinks import Dealer
 from stoker.native.worker.sizes import Sizes
@@ -45,11 +45,11 @@ class Runner:
         self,
         limits: Limits,
         open_gpu: Callable[[Limits, float], Engine] = device.open_engine,
-        user_code: UserCode | None = None,
+        database: Database | None = None,
     ) -> None:
         self._limits, self._open_gpu = limits, open_gpu
         self.folder, self.gathered_bytes = limits.folder, _gathered_bytes(limits)
-        self.engine = DuckDB(limits, user_code)
+        self.engine = DuckDB(limits, database)
         self.watchdog = Watchdog(limits, self.engine)
         self._room = limits.memory / 2
         self.turns = Turns(self._room)

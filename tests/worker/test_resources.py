@@ -50,7 +50,7 @@ def test_task_out_of_memory_is_retried_alone(tmp_path, monkeypatch):
     run, tries = runner.engine.run, []
 
     def short_of_memory_once(*arguments):
-        tries.append(runner.engine._database.sql("SELECT current_setting('threads')").fetchall()[0][0])
+        tries.append(runner.engine._database.cursor().sql("SELECT current_setting('threads')").fetchall()[0][0])
         if len(tries) == 1:
             raise OutOfMemory("out of memory")
         return run(*arguments)

@@ -1,0 +1,59 @@
+"""What a worker does ahead of a task must leave no trace in it."""
+
+import duckdb
+import pytest
+
+from stoker.native.duckdb import database as databases
+from stoker.native.duckdb import settings
+from stoker.native.duckdb.database import Database
+from stoker.native.duckdb.engine import DuckDB
+from stoker.native.engine import Bindings, Cancellation, Limits
+from stoker.native.worker import warm_up
+from stoker.rewrite.ir import plans as p
+from stoker.rewrite.ir.fragments import Split
+from stoker.rewrite.policy import MIB
+
+
+def current(cursor, *names):
+    return cursor.execute("SELECT " + ", ".join(f"current_setting('{name}')" for name in names)).fetchone()
+
+
+@pytest.mark.parametrize("has_folder", [True, False])
+def test_an_engine_gives_its_own_limits_to_a_database_that_is_warm(tmp_path, has_folder):
+    (folder := tmp_path / "it's").mkdir()
+    warm_up.rehearse(database := Database(), str(folder) if has_folder else None)
+    assert not list(folder.iterdir())
+    DuckDB(Limits(3, 200 * MIB, folder), database)
+    found = current(database.cursor(), "threads", "async_threads", "memory_limit", "temp_directory")
+    assert found == (3, 12, "200.0 MiB", str(folder / "spill"))
+
+
+@pytest.mark.parametrize(
+    ("path", "wanted"), [("/a", (True, True)), ("/a*", (True, False)), ("s3a://b/a", (False, False))]
+)
+def test_a_connection_that_was_made_ahead_gets_its_own_querys_settings(path, wanted):
+    def for_file(path):
+        return settings.for_query(Bindings({0: [Split(path, 1, 0, 1)]}), MIB)
+
+    database = Database()
+    for likely in ("/a", "s3a://b/a"):
+        database.connect_ahead(for_file(likely))
+        (connection := database.connection()).configure(for_file(path))
+        assert current(connection.cursor, "disable_parquet_prefetching", "parquet_metadata_cache") == wanted
+
+
+def test_no_connection_serves_two_queries(tmp_path):
+    engine, tasks = DuckDB(Limits(1, 64 * MIB, tmp_path)), [Bindings() for _ in range(3)]
+    engine.get_ready()
+    for bindings in tasks:
+        assert sum(map(len, engine.run(p.Range(0, 5, 1), bindings, Cancellation()))) == 5
+    assert len({bindings.usage.connection for bindings in tasks}) == len(tasks)
+
+
+def test_the_quick_way_to_run_a_query_exists_and_equals_the_public_one(monkeypatch):
+    assert hasattr(duckdb.DuckDBPyConnection, "_submit")
+    database, query = Database(), "SELECT range AS c0, [range::VARCHAR] AS c1 FROM range(5000)"
+    quick = list(database.connection().stream(query, 3000))
+    monkeypatch.setattr(databases, "_CAN_SUBMIT", False)
+    assert quick == list(database.connection().stream(query, 3000))
+    assert list(map(len, quick)) == [3000, 2000]
