@@ -57,6 +57,10 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _or_auto(parse: Callable[[str], T]) -> Callable[[str], T | None]:
+    return lambda text: None if text == "auto" else parse(text)
+
+
 def _one_of(*choices: str) -> Callable[[str], str]:
     def parse(text: str) -> str:
         if text.lower() not in choices:
@@ -104,7 +108,7 @@ MIN_INPUT_BYTES = _declare(
 )
 SINGLE_TASK_MAX_BYTES = _declare(
     "singleTask.maxBytes",
-    lambda text: None if text == "auto" else size(text),
+    _or_auto(size),
     "auto",
     "The largest input that one task may run whole: unlimited in local mode, 256m on a cluster. "
     "0 forces distributed plans.",
@@ -144,10 +148,16 @@ REDUCTION_MIN_ROWS = _declare(
 )
 BACKUP_MAX_BYTES = _declare(
     "backup.maxBytes",
+    _or_auto(size),
+    "auto",
+    "On a cluster, the largest result that is [copied](production.md#lost-executors) for a job that can't start "
+    "again: unlimited when unset.",
+)
+BACKUP_DRIVER_BYTES = _declare(
+    "backup.driverBytes",
     size,
     "256m",
-    "On a cluster, the largest result that is [copied to the driver](production.md#lost-executors) for a job that "
-    "can't start again.",
+    "A larger copy goes to the checkpoint folder or to YARN's staging folder, if there is one, and not to the driver.",
 )
 VERIFY_FRACTION = _declare(
     "verify.fraction",
@@ -183,7 +193,7 @@ WORKER_PYTHON = _declare(
 )
 WORKER_MEMORY = _declare(
     "worker.memory",
-    lambda text: None if text == "auto" else size(text),
+    _or_auto(size),
     "auto",
     "A worker's whole [budget](memory.md). Otherwise it follows from the container's size, or the machine's.",
     per_query=False,
@@ -200,7 +210,7 @@ GROW_CONTAINERS = _declare(
 )
 WORKER_CORES = _declare(
     "worker.cores",
-    lambda text: None if text == "auto" else _count(text),
+    _or_auto(_count),
     "auto",
     "A worker's CPU limit: the executor's cores when unset.",
     per_query=False,
@@ -208,7 +218,7 @@ WORKER_CORES = _declare(
 WORKER_CPU_OVERCOMMIT = _declare("worker.cpuOvercommit", _ratio, "1", "Worker threads per core.", per_query=False)
 WORKER_PROCESSES = _declare(
     "worker.processes",
-    lambda text: None if text == "auto" else _count(text),
+    _or_auto(_count),
     "auto",
     "How many [processes](clusters.md#large-executors) share a worker's tasks: one for every 4 threads when unset.",
     per_query=False,

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from stoker.rewrite.ir import functions
 from stoker.rewrite.ir.nodes import Node
-from stoker.rewrite.ir.types import BOOLEAN, STRING, Type
+from stoker.rewrite.ir.types import BOOLEAN, INTEGER, LONG, STRING, Type, struct
 
 # A value as Spark holds it: a decimal is its unscaled integer, a date counts days and a timestamp microseconds.
 # A float is its `repr` (so that NaN equals itself and -0.0 differs from 0.0), binary is hexadecimal, an array
@@ -186,6 +186,9 @@ class WindowCall(Node):
 BY_SPARK = "BySpark"
 TRUE = Literal(True, BOOLEAN)
 FALSE = Literal(False, BOOLEAN)
+WHOLE_PARTITION = Frame(rows=True, lower=None, upper=None)
+ROW_NUMBER = WindowCall(Call("RowNumber", (), LONG), Frame(rows=True, lower=None, upper=Literal(0, INTEGER)))
+COUNT_ROWS = AggregateCall(Call("Count", (Literal(1, INTEGER),), LONG))
 
 
 def walk(expr: Expr) -> Iterator[Expr]:
@@ -224,9 +227,18 @@ def predicate(name: str, *args: Expr) -> Call:
 
 
 def struct_of(values: Sequence[Expr]) -> Call:
-    names = tuple(f"f{index}" for index in range(len(values)))
-    args = tuple(arg for name, value in zip(names, values, strict=True) for arg in (Literal(name, STRING), value))
-    return Call("CreateNamedStruct", args, Type("struct", children=tuple(value.type for value in values), names=names))
+    type_ = struct(value.type for value in values)
+    args = tuple(arg for name, value in zip(type_.names, values, strict=True) for arg in (Literal(name, STRING), value))
+    return Call("CreateNamedStruct", args, type_)
+
+
+def field_of(row: Expr, index: int) -> Call:
+    return Call("GetStructField", (row,), row.type.children[index], (("ordinal", index),))
+
+
+def entries_of(map_: Expr) -> Call:
+    entry = Type("struct", children=map_.type.children, names=("key", "value"))
+    return Call("MapEntries", (map_,), Type("array", children=(entry,)))
 
 
 def operands(name: str, expr: Expr) -> list[Expr]:

@@ -1,6 +1,6 @@
 """Spark's data types."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -94,6 +94,12 @@ LONG = Type("long")
 DOUBLE = Type("double")
 STRING = Type("string")
 BINARY = Type("binary")
+
+
+def struct(types: Iterable[Type]) -> Type:
+    """Of fields whose names don't matter."""
+    children = tuple(types)
+    return Type("struct", children=children, names=tuple(f"f{index}" for index in range(len(children))))
 
 
 def decimal(precision: int, scale: int) -> Type:

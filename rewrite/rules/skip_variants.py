@@ -10,8 +10,8 @@ from functools import partial
 
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.documents import PARSE_JSON, VARIANT_GET, Path, path_of
-from stoker.rewrite.ir.expressions import BY_SPARK, Call, Column, Expr, Lambda, Literal, Variable
-from stoker.rewrite.ir.types import STRING, Type
+from stoker.rewrite.ir.expressions import BY_SPARK, Call, Column, Expr, Lambda, Variable, field_of, struct_of
+from stoker.rewrite.ir.types import STRING, Type, struct
 from stoker.rewrite.policy import Policy
 
 _NAMES = (PARSE_JSON, VARIANT_GET)
@@ -30,19 +30,6 @@ class _Origin:
     @property
     def document(self) -> "_Origin":
         return replace(self, path=())
-
-
-def _struct_of(*types: Type) -> Type:
-    return Type("struct", children=types, names=tuple(map(str, range(len(types)))))
-
-
-def _field(struct: Expr, index: int) -> Call:
-    return Call("GetStructField", (struct,), struct.type.children[index], (("ordinal", index),))
-
-
-def _pair(values: Expr, variant: Expr) -> Call:
-    args = (Literal("0", STRING), values, Literal("1", STRING), variant)
-    return Call("CreateNamedStruct", args, _struct_of(values.type, variant.type))
 
 
 def _let(value: Expr, body: Callable[[Expr], Expr]) -> Expr:
@@ -89,10 +76,10 @@ class _Variants:
 
     def _parsed(self, origin: _Origin, text: Expr) -> Expr:
         reads = self._reads.get(origin, {})
-        type_ = _struct_of(STRING, *(type_ for _, type_ in reads))
+        type_ = struct([STRING, *(type_ for _, type_ in reads)])
         paths = (("paths", tuple(path for path, _ in reads)),)
         fields = Call("VariantFields", (text,), type_, paths, origin.parser.session)
-        return _let(fields, lambda values: _pair(values, _of(origin.parser, _field(values, 0))))
+        return _let(fields, lambda values: struct_of([values, _of(origin.parser, field_of(values, 0))]))
 
     def _read(self, origin: _Origin, pair: Expr, getter: Call | None) -> Expr:
         """Without a getter, a value that is NULL just where the variant is."""
@@ -101,8 +88,8 @@ class _Variants:
         place = reads.setdefault((path, (getter or origin.parser).type), len(reads) + 1)
 
         def value(pair: Expr) -> Expr:
-            by_spark = _of(getter, _field(pair, 1)) if getter else _field(pair, 1)
-            plain = Call("GetStructField", (_field(pair, 0),), by_spark.type, (("ordinal", place),))
+            by_spark = _of(getter, field_of(pair, 1)) if getter else field_of(pair, 1)
+            plain = Call("GetStructField", (field_of(pair, 0),), by_spark.type, (("ordinal", place),))
             return Call("Coalesce", (plain, by_spark), by_spark.type)
 
         return _let(pair, value)
@@ -119,7 +106,7 @@ class _Variants:
             if variant.name == PARSE_JSON:
                 return self._parsed(origin, visit(variant.args[0]))
             whole = pair(variant.args[0], origin.document)
-            return _let(whole, lambda both: _pair(_field(both, 0), _of(variant, _field(both, 1))))
+            return _let(whole, lambda both: struct_of([field_of(both, 0), _of(variant, field_of(both, 1))]))
 
         def visit(part: Expr) -> Expr:
             if origin := origin_of(part):

@@ -7,6 +7,10 @@ from typing import Protocol
 
 from stoker.rewrite.ir.fragments import Files, Fragment, Outcome, Split
 from stoker.rewrite.ir.plans import ReadRules, ScanColumn
+from stoker.rewrite.policy import MIB
+
+# All the tasks of a `collected` stage together send at most this much along with their results.
+INLINE_BYTES = 4 * MIB
 
 
 @dataclass(frozen=True)

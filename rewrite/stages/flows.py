@@ -19,7 +19,7 @@ class Table:
     """
 
     scan: p.Scan
-    files: Sequence[Split]
+    files: tuple[Split, ...]
     ranges: tuple[tuple[int, KeyRange], ...] = ()
     key: int | None = None
 

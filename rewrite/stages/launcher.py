@@ -15,7 +15,7 @@ from stoker.rewrite.policy import MIB, Policy
 from stoker.rewrite.rules.reduce_by_semi_joins import without_single_uses
 from stoker.rewrite.stages import folds, packing, ranges, reducers, skew, skipping
 from stoker.rewrite.stages.branches import Branches
-from stoker.rewrite.stages.cluster import Cluster, Read, Stage, Task, Written
+from stoker.rewrite.stages.cluster import INLINE_BYTES, Cluster, Read, Stage, Task, Written
 from stoker.rewrite.stages.flows import Flow, Pipe, Stored, Table, is_one_task, keyed, plausible_bytes
 from stoker.rewrite.stages.inexact import inexact_columns
 
@@ -25,7 +25,7 @@ _PARTITIONS_PER_TASK = 4
 # Whatever the threshold is, more than this does not pass through the driver. Tasks fetch it themselves.
 _MAX_BROADCAST_BYTES = 512 * MIB
 # So few tasks fetch a side themselves too, unless it came to the driver with its tasks' results.
-_FEW_TASKS, _INLINE_BYTES = 8, 4 * MIB
+_FEW_TASKS = 8
 _MAX_SUMMARISED = 16
 # The tasks of a larger stage report no key ranges, which would add up to too much on the driver.
 _MAX_SUMMARISING_TASKS = 512
@@ -57,8 +57,10 @@ class Launcher:
         self._inexact: dict[int, frozenset[int]] = {}
         self._counted: set[str] = set()
 
-    def size_shuffles(self, input_bytes: int) -> None:
-        self._busy_cores = min(self.policy.cores, packing.task_count(input_bytes, self.policy))
+    def size_for(self, input_bytes: int, policy: Policy) -> None:
+        """Takes the policy that holds once the input is measured."""
+        self.policy, self.ranges = policy, ranges.Ranges(self.cluster, policy)
+        self._busy_cores = min(policy.cores, packing.task_count(input_bytes, policy))
 
     def partitions_for(self, size: float) -> int:
         wanted = _PARTITIONS_PER_TASK * packing.task_count(size, self.policy)
@@ -120,6 +122,10 @@ class Launcher:
 
     def _splits(self, table: Table, divided: bool) -> list[Split]:
         splits, groups = skipping.remaining(table, self.cluster, by_row_group=divided)
+        self._note_skipped(table, splits, groups)
+        return splits
+
+    def _note_skipped(self, table: Table, splits: Sequence[Split], groups: int) -> None:
         before, after = (sum(split.end - split.start for split in part) for part in (table.files, splits))
         if after < before:
             files = len(table.files) - len({split.path for split in splits})
@@ -128,14 +134,13 @@ class Launcher:
                 f"{table.scan.label}: skipped {files} of {len(table.files)} files, "
                 f"{size_text(before - after)} of {size_text(before)}"
             )
-        return splits
 
     def _tasks(self, pipe: Pipe, fragment: int) -> list[Task]:
         files: dict[int, tuple[Split, ...]] = {}
         reads: dict[int, Sequence[Read]] = {}
         broadcasts: dict[int, int] = {}
         shares = self._shares(pipe)
-        most = min(self.policy.broadcast_bytes, _MAX_BROADCAST_BYTES if len(shares) > _FEW_TASKS else _INLINE_BYTES)
+        most = min(self.policy.broadcast_bytes, _MAX_BROADCAST_BYTES if len(shares) > _FEW_TASKS else INLINE_BYTES)
         for slot, source in pipe.sources.items():
             if slot in pipe.divided:
                 continue
@@ -164,8 +169,8 @@ class Launcher:
         if not pipe.divided:
             return [({}, {})]
         if pipe.bounds:
-            for table in (own for slot in pipe.divided if isinstance(own := pipe.sources[slot], Table)):
-                self._splits(table, divided=True)  # For its notes.
+            for table in ranges.keyed_tables(pipe).values():
+                self._note_skipped(table, *self.ranges.remaining(table))
             return [(files, {}) for files in self.ranges.splits(pipe)]
         first = pipe.sources[slot := pipe.divided[0]]
         if isinstance(first, Table):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from stoker.rewrite.ir.fragments import Split
 from stoker.rewrite.policy import Policy
@@ -30,6 +31,12 @@ def runs(sizes: Sequence[float], count: int) -> list[range]:
             starts.append(index)
         before += size
     return [range(start, end) for start, end in zip(starts, [*starts[1:], len(sizes)], strict=True)]
+
+
+def filled(sizes: Sequence[float]) -> list[range]:
+    """A run for each item that is not empty. Those that are go along: a task that is run again may fill them."""
+    starts = [index for index, size in enumerate(sizes) if size]
+    return [range(start, end) for start, end in pairwise([0, *starts[1:], len(sizes)])] if starts else []
 
 
 def shares(written: Written, count: int, share_bytes: int) -> list[Read]:

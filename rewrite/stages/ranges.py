@@ -4,7 +4,7 @@ Each range has small hash tables of its own, and no rows move.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -34,6 +34,10 @@ class _Span(NamedTuple):
     high: int
     size: float
 
+    def touched(self, bounds: Sequence[int]) -> range:
+        """The numbers of the ranges that may have some of its keys."""
+        return range(bisect_right(bounds, self.low), bisect_right(bounds, self.high) + 1)
+
 
 class _File(NamedTuple):
     """`spans` has the row groups that are not skipped, by their numbers."""
@@ -41,6 +45,9 @@ class _File(NamedTuple):
     split: Split
     groups: Sequence[RowGroup]
     spans: dict[int, _Span]
+
+    def pieces(self, numbers: Container[int]) -> Iterator[Split]:
+        return skipping.pieces(self.split, self.groups, [number in numbers for number in range(len(self.groups))])
 
 
 def key_sources(plan: p.Plan, index: int) -> Iterator[tuple[p.Scan, int]]:
@@ -100,11 +107,17 @@ def keyed(pipe: Pipe, key: Expr) -> Pipe | None:
 class Ranges:
     def __init__(self, cluster: Cluster, policy: Policy) -> None:
         self._cluster, self._policy = cluster, policy
+        self._known: dict[Table, list[_File] | None] = {}
 
     def _is_large(self, table: Table) -> bool:
         return 4 * table.scan.rows >= self._policy.range_rows
 
     def _files(self, table: Table) -> list[_File] | None:
+        if table not in self._known:
+            self._known[table] = self._read_files(table)
+        return self._known[table]
+
+    def _read_files(self, table: Table) -> list[_File] | None:
         """None unless every row group tells the bounds of the key, and has no NULL in it."""
         assert table.key is not None
         splits = skipping.in_partitions(table)
@@ -142,7 +155,7 @@ class Ranges:
         bounds = sorted({span.low for span in firsts} - {spans[0].low})
         loads = [0.0] * (len(bounds) + 1)
         for span in spans:
-            for part in range(bisect_right(bounds, span.low), bisect_right(bounds, span.high) + 1):
+            for part in span.touched(bounds):
                 loads[part] += span.size
         even = len(loads) == count and max(loads) <= _MOST_SHARES * total / count
         return tuple(bounds) if even and sum(loads) <= (1 + _MOST_READ_AGAIN) * total else ()
@@ -183,20 +196,29 @@ class Ranges:
                     return replace(found, bounds=bounds)
         return None
 
+    def _ranged_files(self, table: Table) -> list[_File]:
+        if (files := self._files(table)) is None:
+            raise Unsupported("a file changed while the query ran")
+        return files
+
+    def remaining(self, table: Table) -> tuple[list[Split], int]:
+        """As `skipping.remaining`, for a table in ranges."""
+        files = self._ranged_files(table)
+        gone = sum(len(file.groups) - len(file.spans) for file in files)
+        return [piece for file in files for piece in file.pieces(file.spans)], gone
+
     def splits(self, pipe: Pipe) -> list[dict[int, tuple[Split, ...]]]:
         """For each range, the parts of each table's files that may have such keys."""
         tables = keyed_tables(pipe)
         shares: list[dict[int, list[Split]]] = [{slot: [] for slot in tables} for _ in range(len(pipe.bounds) + 1)]
         for slot, table in tables.items():
-            if (files := self._files(table)) is None:
-                raise Unsupported("a file changed while the query ran")
-            for file in files:
-                wanted: dict[int, list[bool]] = {}
+            for file in self._ranged_files(table):
+                wanted: dict[int, set[int]] = {}
                 for number, span in file.spans.items():
-                    for part in range(bisect_right(pipe.bounds, span.low), bisect_right(pipe.bounds, span.high) + 1):
-                        wanted.setdefault(part, [False] * len(file.groups))[number] = True
-                for part, keep in wanted.items():
-                    shares[part][slot] += skipping.pieces(file.split, file.groups, keep)
+                    for part in span.touched(pipe.bounds):
+                        wanted.setdefault(part, set()).add(number)
+                for part, numbers in wanted.items():
+                    shares[part][slot] += file.pieces(numbers)
         return [{slot: tuple(splits) for slot, splits in share.items()} for share in shares]
 
 

@@ -26,8 +26,10 @@ _BUCKETS_PER_CORE = 16
 
 class _Region:
     def __init__(self, plan: p.Plan, tables: Mapping[int, Sequence[Split]], launcher: Launcher) -> None:
-        self.launcher, self.policy, self.tables = launcher, launcher.policy, tables
-        self.shared: dict[p.Plan, Flow] = {}  # Empty while a branch is at it.
+        self.launcher = launcher
+        self.tables = {source: tuple(files) for source, files in tables.items()}
+        self.begun: set[p.Shared] = set()
+        self.shared: dict[p.Shared, Pipe | tuple[Stored, Flow]] = {}
         self.joins = [node for node in p.walk(plan) if isinstance(node, p.Join)]
         leaves = [node for node in p.walk(plan) if not node.children]
         inputs = sorted({leaf.source for leaf in leaves if isinstance(leaf, p.Input)})
@@ -37,13 +39,13 @@ class _Region:
         size = sum(file.size for source in scanned for file in tables[source])
         size += sum(written.bytes for written in self.inputs.values())
         size += sum(8 * leaf.rows for leaf in leaves if isinstance(leaf, p.Range))
-        self.policy = launcher.policy = cut_smaller(self.policy, size, launcher.notes)
+        self.policy = cut_smaller(launcher.policy, size, launcher.notes)
         # On a cluster, one task's rows can't be cut into slices that a retry would repeat.
         sliced = self.policy.spreads and not self.policy.local and (p.is_ordered(plan) or not _regroups(plan))
         listed = folds.listed_bytes(plan)
         holds_too_much = listed > self.policy.task_bytes * self.policy.cores
         self.one_task = self.policy.fits_one_task(size) and not sliced and not holds_too_much
-        launcher.size_shuffles(max(size, listed))
+        launcher.size_for(max(size, listed), self.policy)
 
     def flow(self, plan: p.Plan, limit: tuple[WindowCall, Literal] | None = None) -> Flow:
         """A `limit` is the highest rank that matters in the window that the plan ends in."""
@@ -57,9 +59,7 @@ class _Region:
             case p.Scan():
                 return self._scan(plan, ())
             case p.Filter(child=p.Scan() as scan):
-                flow = self._scan(
-                    scan, tuple(own for own in skipping.ranges_in(plan.condition) if own[0] < len(scan.fields))
-                )
+                flow = self._scan(scan, tuple(skipping.ranges_in(plan.condition, scan)))
                 return each(flow, lambda child: plan.with_children([child]))
             case p.Input():
                 stored = Stored(self.inputs[plan.source], inexact=frozenset([len(plan.schema)] * plan.numbered))
@@ -120,25 +120,23 @@ class _Region:
                         return True
         return False
 
+    def _compute_shared(self, plan: p.Shared) -> Pipe | tuple[Stored, Flow]:
+        """The pipe that each reader's tasks compute for themselves, or else the stored rows and what wrote them."""
+        flow = self.flow(plan.child)
+        if self.one_task or self._meets_in_ranges(plan, flow):
+            (pipe,) = each(flow, p.Shared)
+            return pipe
+        stored = self.launcher.store(flow, measure=True)
+        self.launcher.note_measured(printer.title(plan), flow_bytes(flow), stored)
+        return stored, flow
+
     def _shared(self, plan: p.Shared) -> Flow:
-        if plan not in self.shared:
-            self.shared[plan] = []
-            flow = self.flow(plan.child)
-            if self.one_task or self._meets_in_ranges(plan, flow):
-                self.shared[plan] = each(flow, p.Shared)
-            else:
-                stored = self.launcher.store(flow, measure=True)
-                self.shared[plan] = [self.launcher.source(stored, flow)]
-                self.launcher.note_measured(printer.title(plan), flow_bytes(flow), stored)
-        self.launcher.branches.wait(lambda: bool(self.shared[plan]))
-        (pipe,) = self.shared[plan]
-        if isinstance(pipe.plan, p.Shared):
-            return [pipe]
-        (source,) = (
-            pipe.sources.values()
-        )  # Each reader gets a slot of its own: one may divide what another reads whole.
-        assert isinstance(source, Stored)
-        return [self.launcher.source(source, [pipe])]
+        if plan not in self.begun:
+            self.begun.add(plan)
+            self.shared[plan] = self._compute_shared(plan)
+        self.launcher.branches.wait(lambda: plan in self.shared)
+        # Each reader of stored rows gets a slot of its own: one may divide what another reads whole.
+        return [rows if isinstance(rows := self.shared[plan], Pipe) else self.launcher.source(*rows)]
 
     def _union(self, pipes: Flow) -> Flow:
         if not self.one_task:
@@ -191,13 +189,12 @@ class _Region:
 
     def _partitions(self, written: Written) -> list[list[Read]]:
         if len(written.partition_bytes) == 1:
-            tasks = [task for task, outcome in enumerate(written.outcomes) if outcome.rows]
-            return [[written.read(range(task, task + 1))] for task in tasks] or [[]]
+            runs = packing.filled([outcome.rows for outcome in written.outcomes])
+            return [[written.read(tasks)] for tasks in runs] or [[]]
         sizes, count = written.partition_bytes, packing.task_count(written.bytes, self.policy)
-        return [
-            [written.read(partitions=range(index, index + 1)) for index in run if sizes[index]]
-            for run in packing.runs(sizes, max(count, self.policy.cores) if self.policy.spreads else count)
-        ]
+        reads = [written.read(partitions=run) for run in packing.filled(sizes)]
+        count = max(count, self.policy.cores) if self.policy.spreads else count
+        return [reads[run.start : run.stop] for run in packing.runs([size for size in sizes if size], count)]
 
 
 def _is_repeatable(node: p.Plan) -> bool:

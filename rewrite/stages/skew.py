@@ -99,7 +99,7 @@ class Partitions:
         """With nothing cut, the partitions keep their order. `deal` gives a partition for each of a piece's tasks."""
         large = [piece for pieces in self.cuts.values() for piece in pieces if piece.tasks > 1]
         dealt = {
-            piece: [written.read(partitions=range(n, n + 1)) for n, size in enumerate(written.partition_bytes) if size]
+            piece: [written.read(partitions=run) for run in packing.filled(written.partition_bytes)]
             for piece, written in zip(large, deal(large), strict=True)
         }
         pieces = [

@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 
 from stoker.rewrite.ir.expressions import Call, Column, Expr, Literal, Value, conjuncts
 from stoker.rewrite.ir.fragments import KeyRange, Outcome, Split
+from stoker.rewrite.ir.plans import Scan
 from stoker.rewrite.ir.types import INTEGRAL_BITS, Type
 from stoker.rewrite.stages.cluster import Cluster, RowGroup
 from stoker.rewrite.stages.flows import Table
@@ -31,8 +32,8 @@ def _of_values(values: Sequence[Value]) -> KeyRange:
     return KeyRange(present[0], present[-1], tuple(present)) if present else KeyRange()
 
 
-def ranges_in(condition: Expr) -> Iterator[tuple[int, KeyRange]]:
-    """What a filter demands of single columns."""
+def ranges_in(condition: Expr, scan: Scan) -> Iterator[tuple[int, KeyRange]]:
+    """What a filter demands of single columns of the files. A row's number is none of those."""
     for part in conjuncts(condition):
         if not isinstance(part, Call) or len(part.args) < 2:
             continue
@@ -40,6 +41,8 @@ def ranges_in(condition: Expr) -> Iterator[tuple[int, KeyRange]]:
         column, *others = reversed(part.args) if flipped else part.args
         values = [other.value for other in others if isinstance(other, Literal)]
         if not isinstance(column, Column) or not has_ranges(column.type) or len(values) < len(others):
+            continue
+        if column.index >= len(scan.fields):
             continue
         if part.name in ("EqualTo", "In"):
             yield column.index, _of_values(values)

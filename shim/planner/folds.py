@@ -16,7 +16,17 @@ from stoker.planner.spark_plan import SparkNode
 from stoker.rewrite import partial, partitions, positions
 from stoker.rewrite.analysis.estimates import estimate, known_groups, width
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import AggregateCall, Call, Column, Expr, Lambda, Literal, Variable, struct_of
+from stoker.rewrite.ir.expressions import (
+    AggregateCall,
+    Call,
+    Column,
+    Expr,
+    Lambda,
+    Literal,
+    Variable,
+    field_of,
+    struct_of,
+)
 from stoker.rewrite.ir.nodes import Unsupported
 from stoker.rewrite.ir.types import BINARY, INTEGER, LONG, Type
 from stoker.rewrite.policy import MIB
@@ -57,8 +67,7 @@ class _Listed:
         if tuple(values) == self.values:
             return column
         row = Variable(0, column.type.children[0])
-        places = [self.values.index(value) for value in values]
-        fewer = struct_of([Call("GetStructField", (row,), self.values[i].type, (("ordinal", i),)) for i in places])
+        fewer = struct_of([field_of(row, self.values.index(value)) for value in values])
         return Call("ArrayTransform", (column, Lambda((row,), fewer)), Type("array", children=(fewer.type,)))
 
 

@@ -4,7 +4,7 @@ from stoker.planner.expressions import Scope
 from stoker.planner.messages.plans import SparkExpression
 from stoker.planner.translation import Translation
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import Call, Column, Expr, Literal, predicate
+from stoker.rewrite.ir.expressions import Call, Column, Expr, Literal, entries_of, field_of, predicate
 from stoker.rewrite.ir.nodes import Unsupported
 from stoker.rewrite.ir.types import LONG, STRING, Type
 from stoker.rewrite.rules.ask_spark_once import asked_beneath
@@ -52,14 +52,12 @@ def _items(generator: SparkExpression, scope: Scope) -> tuple[Expr, bool]:
             items = scope.translate(generator.children[0])
             if items.type.kind != "map":
                 return items, generator.kind == "Inline"
-            entry = Type("struct", children=items.type.children, names=("key", "value"))
-            return Call("MapEntries", (items,), _array_of(entry)), True
+            return entries_of(items), True
     raise Unsupported(f"the generator {generator.kind}")
 
 
 def _fields(struct: Column) -> list[Expr]:
-    fields = enumerate(struct.type.children)
-    return [Call("GetStructField", (struct,), type_, (("ordinal", index),)) for index, type_ in fields]
+    return [field_of(struct, index) for index in range(len(struct.type.children))]
 
 
 def generate(step: Translation) -> p.Plan:

@@ -13,13 +13,20 @@ from stoker.planner.messages.plans import SparkExpression
 from stoker.planner.spark_plan import SparkNode
 from stoker.planner.translation import Translation
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import AggregateCall, Call, Expr, Frame, Literal, WindowCall, predicate
+from stoker.rewrite.ir.expressions import (
+    COUNT_ROWS,
+    WHOLE_PARTITION,
+    AggregateCall,
+    Call,
+    Expr,
+    Literal,
+    WindowCall,
+    predicate,
+)
 from stoker.rewrite.ir.functions import properties
-from stoker.rewrite.ir.types import BOOLEAN, INTEGER, LONG
+from stoker.rewrite.ir.types import BOOLEAN, LONG
 
 _ANY_ORDER = ("Average", "BitmapAndAgg", "BitmapConstructAgg", "BitmapOrAgg", "CountMinSketchAgg", "PivotFirst")
-_ROWS = AggregateCall(Call("Count", (Literal(1, INTEGER),), LONG))
-_ALL = Frame(rows=True, lower=None, upper=None)
 
 
 def _is_repeatable(rows: SparkNode) -> bool:
@@ -54,13 +61,15 @@ class Risk:
     @property
     def calls(self) -> tuple[AggregateCall, ...]:
         """What `checked` needs to know of each group."""
-        return (_ROWS, *(_any(predicate("IsNaNOrNegativeZero", value)) for value in self.floats))
+        return (COUNT_ROWS, *(_any(predicate("IsNaNOrNegativeZero", value)) for value in self.floats))
 
 
 def checked(groups: p.Plan, plain: p.Aggregate, risk: Risk, threshold: int) -> p.Plan:
     """The same `groups`, which begin with the columns of `plain`, or a rerun."""
     rows, *odd = (groups.columns[len(plain.keys) + plain.calls.index(call)] for call in risk.calls)
     tests: list[Expr] = [predicate("GreaterThanOrEqual", rows, Literal(risk.rows, LONG)), *odd]
-    counted = p.Window(groups, (), (), tuple(WindowCall(call, _ALL) for call in (_ROWS, *map(_any, tests))))
+    counted = p.Window(
+        groups, (), (), tuple(WindowCall(call, WHOLE_PARTITION) for call in (COUNT_ROWS, *map(_any, tests)))
+    )
     check = predicate("Unsorted", *counted.columns[len(groups.types) :])
     return p.Project(p.Filter(counted, replace(check, options=(("threshold", threshold),))), groups.columns)

@@ -9,16 +9,15 @@ from stoker.planner.expressions import Scope
 from stoker.planner.messages.plans import SparkExpression
 from stoker.planner.translation import Translation
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import FALSE, TRUE, AggregateCall, Call, Column, Expr, Literal, predicate
+from stoker.rewrite.ir.expressions import COUNT_ROWS, FALSE, TRUE, Call, Column, Expr, Literal, predicate
 from stoker.rewrite.ir.nodes import Unsupported
-from stoker.rewrite.ir.types import BOOLEAN, INTEGER, LONG, Type
+from stoker.rewrite.ir.types import BOOLEAN, INTEGER, Type
 
 _NEWEST_SPARK = (4, 1)
 _ROW_ID = "__row_id"
 _ROWS_MADE = {"MergeRows$Discard": 0, "MergeRows$Keep": 1, "MergeRows$Split": 2}
 _ACTIONS = {"MergeRows$Discard": "Delete", "MergeRows$Split": "Update"}
 _METRICS = {"Copy": "Copied", "Insert": "Inserted", "Delete": "Deleted", "Update": "Updated"}
-_ROWS = AggregateCall(Call("Count", (Literal(1, INTEGER),), LONG))
 
 
 class _Way(NamedTuple):
@@ -86,7 +85,7 @@ def _value(taken: Column, choices: Sequence[tuple[_Way, Expr]]) -> Expr:
 
 def _matched_once(rows: p.Plan, row_id: Column, types: Sequence[Type]) -> p.Plan:
     """No rows, or a rerun, in which Spark raises its error. The id is NULL where there is no match."""
-    matches = p.Aggregate(p.Filter(rows, predicate("IsNotNull", row_id)), (row_id,), (_ROWS,))
+    matches = p.Aggregate(p.Filter(rows, predicate("IsNotNull", row_id)), (row_id,), (COUNT_ROWS,))
     twice = p.Filter(matches, Call("MatchedTwice", matches.columns[-1:], BOOLEAN))
     return p.Project(twice, tuple(Literal(None, type_) for type_ in types))
 

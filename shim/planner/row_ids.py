@@ -12,14 +12,21 @@ from stoker.planner.translation import Translation
 from stoker.rewrite import positions
 from stoker.rewrite.analysis.estimates import estimate, known_groups
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import AggregateCall, Call, Expr, Frame, Literal, WindowCall, predicate
+from stoker.rewrite.ir.expressions import (
+    COUNT_ROWS,
+    ROW_NUMBER,
+    WHOLE_PARTITION,
+    Call,
+    Expr,
+    Literal,
+    WindowCall,
+    predicate,
+)
 from stoker.rewrite.ir.nodes import Unsupported
-from stoker.rewrite.ir.types import INTEGER, LONG
+from stoker.rewrite.ir.types import LONG
 
 _ZERO = Literal(0, LONG)
-_WHOLE_PARTITION = Frame(rows=True, lower=None, upper=None)
-_ROWS = WindowCall(AggregateCall(Call("Count", (Literal(1, INTEGER),), LONG)), _WHOLE_PARTITION)
-_ROW_NUMBER = WindowCall(Call("RowNumber", (), LONG), Frame(rows=True, lower=None, upper=Literal(0, INTEGER)))
+_ROWS = WindowCall(COUNT_ROWS, WHOLE_PARTITION)
 # On a cluster, one task numbers all the rows that their files' footers do not.
 _MOST_IN_ONE_TASK = 5_000_000
 # Among more groups than this, some are all but sure to tie.
@@ -48,7 +55,7 @@ def _with_count(plan: p.Plan, is_local: bool) -> tuple[p.Plan, Expr]:
     if not is_local and estimate(plan).rows > _MOST_IN_ONE_TASK:
         raise Unsupported("an index of more rows than one task should count")
     rows, keys = positions.positioned(plan)
-    window = p.Window(rows, (), keys, (_ROW_NUMBER,))
+    window = p.Window(rows, (), keys, (ROW_NUMBER,))
     before = Call("Subtract", (window.columns[-1], Literal(1, LONG)), LONG, (("evalMode", "LEGACY"),))
     return p.Sort(window, keys) if keys and p.is_ordered(plan) else window, before
 

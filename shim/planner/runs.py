@@ -24,7 +24,7 @@ from stoker.rewrite.ir.fragments import RANK_BITS, RANKS_PER_PARTITION, Outcome,
 from stoker.rewrite.ir.nodes import Unsupported
 from stoker.rewrite.ir.plans import Plan, ReadRules, ScanColumn
 from stoker.rewrite.stages import Read, Stage, Written, run_region
-from stoker.rewrite.stages.cluster import Groups, RowGroup, Task
+from stoker.rewrite.stages.cluster import INLINE_BYTES, Groups, RowGroup, Task
 
 
 def _ranks(pieces: Sequence[m.Piece], by_partition: bool) -> dict[str, tuple[tuple[int, int], ...]]:
@@ -118,7 +118,7 @@ def _stage(stage: Stage, plain: bool) -> m.StageOrder:
         fragments,
         tasks,
         stage.repeatable,
-        stage.collected,
+        INLINE_BYTES // len(tasks) if stage.collected else 0,
         _readers(stage),
         redos.scope(stage, plain),
     )
@@ -184,8 +184,9 @@ class Run:
             partitions, metrics = list(map(_ranges, result.partitions)), [m.Metric(*own) for own in result.work.items()]
             notes = [*map(_direct_note, request.inputs), *result.notes, *self._redone.values()]
             size = self._bytes[result.stage]
-            is_small = size <= context.settings[settings.BACKUP_MAX_BYTES]
-            ending = m.RunResult(result.stage, partitions, notes, metrics, list(result.evaluated), size, is_small)
+            most = context.settings[settings.BACKUP_MAX_BYTES]
+            backup = most is None or size <= most, size <= context.settings[settings.BACKUP_DRIVER_BYTES]
+            ending = m.RunResult(result.stage, partitions, notes, metrics, list(result.evaluated), size, *backup)
             self._steps.put(m.Step([], ending))
         except (Rerun, Unsupported) as reason:
             self._steps.put(m.Refusal(str(reason)))

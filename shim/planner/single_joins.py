@@ -4,11 +4,18 @@ from dataclasses import replace
 
 from stoker.rewrite import positions
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import TRUE, AggregateCall, Call, Expr, Frame, Literal, WindowCall, shift, substitute
-from stoker.rewrite.ir.types import BOOLEAN, INTEGER, LONG
-
-_WHOLE_PARTITION = Frame(rows=True, lower=None, upper=None)
-_ROWS = AggregateCall(Call("Count", (Literal(1, INTEGER),), LONG))
+from stoker.rewrite.ir.expressions import (
+    COUNT_ROWS,
+    TRUE,
+    WHOLE_PARTITION,
+    AggregateCall,
+    Call,
+    Expr,
+    WindowCall,
+    shift,
+    substitute,
+)
+from stoker.rewrite.ir.types import BOOLEAN
 
 
 def _checked(plan: p.Plan, columns: tuple[Expr, ...]) -> p.Plan:
@@ -18,7 +25,7 @@ def _checked(plan: p.Plan, columns: tuple[Expr, ...]) -> p.Plan:
 
 def _counted_by_key(join: p.Join) -> p.Plan:
     values = (AggregateCall(Call("First", (own,), own.type, (("ignoreNulls", True),))) for own in join.right.columns)
-    groups = p.Aggregate(join.right, join.right_keys, (*values, _ROWS))
+    groups = p.Aggregate(join.right, join.right_keys, (*values, COUNT_ROWS))
     left, keys = len(join.left.types), len(join.right_keys)
     joined = replace(join, right=groups, right_keys=groups.columns[:keys], meets_one=True)
     return _checked(joined, (*joined.columns[:left], *joined.columns[left + keys : -1]))
@@ -28,7 +35,7 @@ def _counted_by_row(join: p.Join) -> p.Plan:
     left, keys = positions.positioned(join.left)
     own = (*join.left.columns, *(shift(column, len(left.types)) for column in join.right.columns))
     joined = replace(join, left=left, condition=join.condition and substitute(join.condition, own))
-    return _checked(p.Window(joined, (positions.place(keys),), (), (WindowCall(_ROWS, _WHOLE_PARTITION),)), own)
+    return _checked(p.Window(joined, (positions.place(keys),), (), (WindowCall(COUNT_ROWS, WHOLE_PARTITION),)), own)
 
 
 def single(join: p.Join) -> p.Plan:

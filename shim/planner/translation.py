@@ -11,9 +11,8 @@ from stoker.planner.spark_code import SharedParts
 from stoker.planner.spark_plan import SparkNode, find
 from stoker.rewrite.analysis.estimates import estimate, width
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import AggregateCall, Call, Expr, Literal
+from stoker.rewrite.ir.expressions import COUNT_ROWS, AggregateCall, Call, Expr, Literal
 from stoker.rewrite.ir.nodes import Unsupported
-from stoker.rewrite.ir.types import INTEGER, LONG
 
 # Spark's estimate for a source of unknown size is the largest long.
 _MOST_ASSUMED_BYTES = 1 << 36
@@ -46,7 +45,7 @@ def _one_row(plan: p.Plan) -> p.Plan:
         return plan
     (value,) = plan.columns
     first = AggregateCall(Call("First", (value,), value.type, (("ignoreNulls", True),)))
-    both = p.Aggregate(plan, (), (first, AggregateCall(Call("Count", (Literal(1, INTEGER),), LONG))))
+    both = p.Aggregate(plan, (), (first, COUNT_ROWS))
     return p.Project(both, (Call("SingleRow", both.columns, value.type),), ("subquery",))
 
 

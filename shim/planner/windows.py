@@ -11,6 +11,7 @@ from stoker.planner.translation import Translation
 from stoker.rewrite import positions
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import (
+    WHOLE_PARTITION,
     AggregateCall,
     Call,
     Column,
@@ -23,8 +24,6 @@ from stoker.rewrite.ir.expressions import (
 )
 from stoker.rewrite.ir.nodes import Unsupported
 from stoker.rewrite.ir.types import INTEGER
-
-_WHOLE_PARTITION = Frame(rows=True, lower=None, upper=None)
 
 
 def _frame(source: SparkExpression, scope: Scope) -> Frame:
@@ -110,7 +109,7 @@ def window(step: Translation) -> p.Plan:
 
     def value(function: SparkExpression, specification: SparkExpression) -> Expr:
         if function.kind in ("Lag", "Lead"):
-            return column(scope.function(function), _WHOLE_PARTITION, False)
+            return column(scope.function(function), WHOLE_PARTITION, False)
         frame = _frame(specification.children[-1], scope)
         if function.kind == "AggregateExpression":
             return aggregates.value_of(

@@ -70,6 +70,13 @@ def test_tables_in_the_order_of_their_key_are_joined_in_one_stage(tables, kind):
     assert len(cluster.stages) == 1 < len(cluster.stages[0].tasks)
 
 
+def test_ranges_are_cut_smaller_after_a_task_has_outgrown_its_worker(tables):
+    plan = join(scan("orders"), scan("items"))
+    first, second = run(plan, tables), run(plan, tables, replace(POLICY, outgrown=(2,)))
+    assert in_ranges(second)
+    assert len(second.stages[0].tasks) > len(first.stages[0].tasks)
+
+
 def test_further_joins_and_aggregates_by_the_key_stay_in_the_stage(tables):
     plan = totals(join(join(below(scan("orders"), 1, 30), scan("items")), totals(scan("items")), "semi"))
     cluster = run(plan, tables)
@@ -90,6 +97,7 @@ def test_padded_keys_meet_in_one_group(tables):
 def test_ranges_cover_only_the_row_groups_that_are_not_skipped(tables):
     cluster = run(join(below(scan("orders"), 0, 3000), below(scan("items"), 0, 3000)), tables)
     assert in_ranges(cluster)
+    assert sum(": skipped 1 of 2 files" in note for note in cluster.notes) == 2
     assert {task for task, *_ in cluster.blocks[cluster.stages[0].id]} == {0, 1}
 
 

@@ -43,12 +43,13 @@ def killing_executors():
     return kill
 
 
-def struck(frame, folder, *mishaps):
-    """The same rows through one of Spark's operators. Its second task brings on the mishaps, once."""
+def struck(frame, folder, *mishaps, task=1):
+    """The same rows through one of Spark's operators. One task brings on the mishaps when it has its rows, once."""
     mark = folder / "struck"
 
     def passed(batches):
-        if TaskContext.get().partitionId() == 1 and not mark.exists():
+        batches = list(batches)
+        if TaskContext.get().partitionId() == task and not mark.exists():
             mark.touch()
             for mishap in mishaps:
                 mishap()

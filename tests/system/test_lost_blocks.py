@@ -12,6 +12,7 @@ from tests.system.losses import KEYS, SEVERAL_TASKS, TOTALS, removing_shuffle_fi
 
 pytestmark = pytest.mark.long
 CHANGED = "a file changed after Spark listed it"
+LOST = "blocks were lost, and could not be made again"
 
 
 @pytest.fixture
@@ -32,7 +33,26 @@ def test_collect_above_a_region_starts_again(spark, tmp_path, adaptive):
 def test_slices_that_were_partly_used(spark, tmp_path):
     above = struck(totals(spark, tmp_path)[0], tmp_path, removing_shuffle_files())
     assert sorted(above.collect()) == TOTALS
-    assert stoker.report(above).reruns == ["blocks were lost, and could not be made again"]
+    assert stoker.report(above).reruns == [LOST]
+
+
+@pytest.mark.parametrize("adaptive", ["true", "false"])
+def test_loss_between_the_jobs_of_a_take(spark, tmp_path, adaptive):
+    """Spark sees a whole second job, and would add its partitions of the new slices to the first of the old."""
+    above = struck(totals(spark, tmp_path)[0], tmp_path, removing_shuffle_files(), task=0).limit(KEYS + 1)
+    with configured(spark, {"spark.sql.adaptive.enabled": adaptive}):
+        assert sorted(above.collect()) == TOTALS
+    assert stoker.report(above).reruns == [LOST]
+
+
+def test_rdd_that_is_read_in_parts_keeps_its_slices(spark, tmp_path):
+    frame, spoil = totals(spark, tmp_path)
+    rows, context = frame.rdd, spark.sparkContext
+    first = context.runJob(rows, list, [0])
+    spoil()
+    removing_shuffle_files()()
+    assert sorted(first + context.runJob(rows, list, range(1, rows.getNumPartitions()))) == TOTALS
+    assert place(stoker.report(frame)) == "native"
 
 
 @pytest.mark.parametrize("mode", ["append", "errorifexists", "ignore", "overwrite"])

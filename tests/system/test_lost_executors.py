@@ -1,4 +1,4 @@
-"""One application on a standalone cluster that demands a secret and encrypts its traffic, and loses its executors."""
+"""One application on a standalone cluster that has a secret, encrypted traffic and a strict Kryo, and loses its executors."""
 
 import pyarrow.parquet as pq
 import pytest
@@ -23,11 +23,12 @@ SETTINGS = {
     "spark.hadoop.fs.flaky.impl": "org.apache.spark.testing.FlakyFileSystem",
 }
 NO_BACKUP = SEVERAL_TASKS | {"spark.stoker.backup.maxBytes": "0"}
+LARGE = SEVERAL_TASKS | {"spark.stoker.backup.driverBytes": "0"}
 
 
 @pytest.fixture(scope="module")
 def settings(tmp_path_factory):
-    own = SECURED | SETTINGS | {"spark.executor.extraClassPath": environment.classes()}
+    own = SECURED | SETTINGS | environment.STRICT_KRYO | {"spark.executor.extraClassPath": environment.classes()}
     options = " ".join(f"-D{key}={value}" for key, value in SECURED.items())
     with standalone.cluster(tmp_path_factory.mktemp("cluster"), [("127.0.0.1", options)] * 2, options) as cluster:
         yield cluster | own
@@ -85,6 +86,39 @@ def test_executors_are_killed_after_regions_have_finished(spark, tmp_path):
     assert sorted([first, *rows]) == TOTALS
     assert [sorted(result.collect()) for result in results] == [TOTALS] * 3
     assert {place(stoker.report(frame)) for frame in frames} == {"native"}
+
+
+def test_large_results_outlast_their_executors(spark, tmp_path):
+    """Each counts as large. A local checkpoint folder is passed over, and so is one that tasks can't write to."""
+    roots = {"local": "file", "shared": "flaky", "failing": "flaky"}
+    results, frames = [], []
+    for name, scheme in roots.items():
+        (folder := tmp_path / name).mkdir()
+        spark.sparkContext.setCheckpointDir(f"{scheme}://{folder}/checkpoints")
+        frame, spoil = totals(spark, folder)
+        spark.sparkContext.setLocalProperty("spark.test.full", "true" if name == "failing" else None)
+        with configured(spark, LARGE):
+            results.append(frame.rdd)
+        frames.append(frame)
+        spoil()
+    spark.sparkContext.setLocalProperty("spark.test.full", None)
+    (copy,) = tmp_path.glob("*/checkpoints/*/stoker-*")
+    assert (copy.parents[2].name, copy.stat().st_mode & 0o777) == ("shared", 0o700)
+    killing_executors()()
+    assert [sorted(rows.collect()) for rows in results] == [TOTALS] * 3
+    assert {place(stoker.report(frame)) for frame in frames} == {"native"}
+
+
+def test_write_that_cannot_start_again_removes_its_copy(spark, tmp_path):
+    spark.sparkContext.setCheckpointDir(f"flaky://{tmp_path}/checkpoints")
+    frame, spoil = totals(spark, tmp_path)
+    seen, kill = tmp_path / "seen", killing_executors()
+    above = struck(frame, tmp_path, lambda: seen.write_text(str(list(tmp_path.rglob("stoker-*")))), spoil, kill)
+    with configured(spark, LARGE):
+        above.write.option("mapreduce.fileoutputcommitter.algorithm.version", "2").parquet(str(tmp_path / "out"))
+    assert read_back(tmp_path / "out") == TOTALS
+    assert "stoker-" in seen.read_text().replace(str(tmp_path), "")
+    assert not list(tmp_path.rglob("stoker-*"))
 
 
 def test_append_above_a_region_that_cannot_be_computed_again(spark, tmp_path):

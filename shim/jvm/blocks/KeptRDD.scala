@@ -1,60 +1,45 @@
 package org.apache.spark.sql.execution.stoker
 
-import java.nio.ByteBuffer
-
-import scala.reflect.classTag
-
-import org.apache.spark.{Partition, SparkContext, SparkEnv, TaskContext}
-import org.apache.spark.broadcast.Broadcast
-import org.apache.spark.network.buffer.NioManagedBuffer
-import org.apache.spark.network.util.JavaUtils
+import org.apache.spark.{Partition, SparkContext, TaskContext}
 import org.apache.spark.rdd.RDD
-import org.apache.spark.storage.{BlockManagerId, BroadcastBlockId, StorageLevel}
+import org.apache.spark.sql.execution.stoker.Failures.Survivable
 
 private case class KeptPartition(index: Int, attempt: Long, blocks: Int) extends Partition
 
-/**
- * Blocks in the driver's disk store, which no lost executor takes with it. They are named as parts of the `owner`, so
- * Spark removes them once that is garbage.
- */
-class KeptRDD private (spark: SparkContext, owner: Broadcast[_], driver: BlockManagerId, @transient private val kept: Seq[KeptPartition])
+/** A copy of blocks, which no lost executor takes with it. */
+class KeptRDD private (spark: SparkContext, val store: Store, @transient private val kept: Seq[KeptPartition])
   extends RDD[Array[Byte]](spark, Nil) {
 
   override protected def getPartitions: Array[Partition] = kept.toArray[Partition]
 
   override def compute(partition: Partition, context: TaskContext): Iterator[Array[Byte]] = {
     val own = partition.asInstanceOf[KeptPartition]
-    Iterator.range(0, own.blocks).map { number =>
-      val name = KeptRDD.nameOf(owner.id, own.attempt, number).name
-      JavaUtils.bufferToArray(KeptRDD.transfer.fetchBlockSync(driver.host, driver.port, driver.executorId, name, null).nioByteBuffer())
-    }
+    store.read(own.attempt, own.blocks)
   }
 }
 
 object KeptRDD {
-  private val ShareOfDisk = 0.25
-
-  private def transfer = SparkEnv.get.blockManager.blockTransferService
-
-  private def nameOf(owner: Long, attempt: Long, number: Int) = BroadcastBlockId(owner, s"kept_${attempt}_$number")
-
-  /** Spark's upload of a block has a header that a strict Kryo refuses. */
-  def isPossible(spark: SparkContext, bytes: Long): Boolean = !spark.conf.getBoolean("spark.kryo.registrationRequired", false) &&
-    bytes <= ShareOfDisk * spark.env.blockManager.diskBlockManager.localDirs.map(_.getUsableSpace).min
-
-  /** Copies the blocks, in one job. */
-  def apply(blocks: RDD[Array[Byte]]): KeptRDD = {
+  /** Copies the blocks in one job, to the first store that takes them. All that is not small is better off the driver. */
+  def of(blocks: RDD[Array[Byte]], result: RunResult): KeptRDD = {
     val spark = blocks.sparkContext
-    val owner = spark.broadcast(Array.emptyByteArray)
-    val (id, driver) = (owner.id, spark.env.blockManager.blockManagerId)
-    val kept = Parcels.collect(blocks) { own =>
-      val task = TaskContext.get()
-      own.foldLeft(KeptPartition(task.partitionId(), task.taskAttemptId(), 0)) { (sent, block) =>
-        val (name, bytes) = (nameOf(id, sent.attempt, sent.blocks), new NioManagedBuffer(ByteBuffer.wrap(block)))
-        transfer.uploadBlockSync(driver.host, driver.port, driver.executorId, name, bytes, StorageLevel.DISK_ONLY, classTag[Array[Byte]])
-        sent.copy(blocks = sent.blocks + 1)
-      }
-    }
-    new KeptRDD(spark, owner, driver, kept)
+    val (driver, shared) = (() => DriverStore.open(spark, result.bytes), () => SharedStore.open(spark, result.bytes))
+    val stores = if (result.isSmall) Iterator(driver, shared) else Iterator(shared, driver)
+    stores.map(open => unlessFailing(spark)(open().map(copy(blocks, _)))).collectFirst { case Some(kept) => kept }
+      .getOrElse(throw new NativeFailure("neither the driver nor a checkpoint folder could keep a copy of its result"))
   }
+
+  /** Another store may do better, but not if the blocks themselves are gone. */
+  private def unlessFailing(spark: SparkContext)(attempt: => Option[KeptRDD]): Option[KeptRDD] =
+    try attempt
+    catch { case Survivable(error) if !Failures.isCancellation(spark, error) && Failures.loss(error).isEmpty => None }
+
+  private def copy(blocks: RDD[Array[Byte]], store: Store): KeptRDD =
+    try new KeptRDD(blocks.sparkContext, store, Parcels.collect(blocks) { own =>
+      val task = TaskContext.get()
+      KeptPartition(task.partitionId(), task.taskAttemptId(), store.write(task.taskAttemptId(), own))
+    }) catch {
+      case error: Throwable =>
+        store.clear()
+        throw error
+    }
 }

@@ -15,7 +15,6 @@ import org.apache.spark.sql.execution.{FileSourceScanExec, SparkPlan, UnaryExecN
 import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
 import org.apache.spark.sql.execution.stoker.Failures.Survivable
 import org.apache.spark.sql.types.DataType
-import org.apache.spark.util.Utils
 
 /**
  * Fills a cache of a scan, with its filters and projections. It has the partitions of Spark's own plan, its `child`,
@@ -105,10 +104,9 @@ private class FillRDD(
   }
 
   private def submit(listed: String, context: TaskContext): WorkerCall = {
-    val (call, loader) = (new WorkerCall(context), Utils.getContextOrSparkClassLoader)
-    val server = sources.map(_.value).map(parcel => new SourceServer(Parcels.unpack[Served](parcel, loader)))
-    context.addTaskCompletionListener[Unit](_ => server.foreach(_.close()))
-    call.send(WorkerRequest(Some(TaskRequest(fragment, listed, Nil, server.map(_.endpoint), Nil)), None))
+    val call = new WorkerCall(context)
+    val server = SourceServer.forTask(sources, TaskReaders(Map.empty, Map.empty), context)
+    call.send(WorkerRequest(Some(TaskRequest(fragment, listed, Nil, server, Nil)), None))
     call
   }
 }

@@ -2,6 +2,8 @@ package org.apache.spark.sql.execution.stoker
 
 import java.util.concurrent.atomic.AtomicReference
 
+import scala.collection.mutable
+
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression}
@@ -17,6 +19,7 @@ class Counters(native: StokerExec) {
   private val expressions: Map[Int, Expression] = native.region.counters
   private val merge = native.children.collectFirst { case stand: StokerMergeExec => stand }
   private val metrics = expressions.collect { case (number, e) if DeltaCounters.isCounter(e) => number -> DeltaCounters.metricOf(e) }
+  private val beforeInputs = mutable.Map.empty[Int, DeltaCounters.Counts]
   private var counts = Seq.empty[Metric]
   private var added = List.empty[(SQLMetric, Long)]
 
@@ -29,10 +32,19 @@ class Counters(native: StokerExec) {
 
   /** For a run of Spark's own operators whose rows are not used. */
   def uncounted[T](body: => T): T = {
-    val before = metrics.values.toList.map(metric => metric -> metric.value)
+    val before = new DeltaCounters.Counts(expressions.values)
     try body
-    finally before.foreach { case (metric, value) => metric.set(value) }
+    finally before.restore()
   }
+
+  /** Starts the job of one of Spark's operators, which counts for itself. */
+  def feeding(input: Int)(start: => StageJob): StageJob = {
+    beforeInputs(input) = DeltaCounters.Counts.ofLastStage(native.children(input))
+    start
+  }
+
+  /** That job has failed, and the operator will run again from its first row. */
+  def forget(input: Int): Unit = beforeInputs.get(input).foreach(_.restore())
 
   def deliver(): Unit = {
     val operator = merge.map(_.replace(native.region.original))

@@ -51,9 +51,10 @@ object Failures {
    * back the results of a stage that may come out otherwise.
    */
   def loss(error: Throwable): Option[NativeFailure] = within(error).orElse(causes(error).collectFirst {
-    case aborted if isAbortedJob(aborted) && aborted.getCause == null && !aborted.getMessage.contains("spark.driver.maxResultSize") =>
-      new NativeFailure("blocks were lost, and could not be made again")
+    case aborted if isAbortedJob(aborted) && aborted.getCause == null && !aborted.getMessage.contains("spark.driver.maxResultSize") => lost
   })
+
+  def lost: NativeFailure = new NativeFailure("blocks were lost, and could not be made again")
 
   /** The scheduler begins every cancellation so, whether of a job, a stage, a group, a tag or all. The rest is the user's. */
   private val Cancelled = "(\\[SPARK_JOB_CANCELLED\\] )?Job [0-9]+ cancelled ".r

@@ -42,6 +42,8 @@ class FragmentRDD(
     statuses: CollectionAccumulator[TaskStatus])
   extends RDD[(Int, Block)](spark, shuffles.values.toList ++ Caches.dependencies(readers, tasks)) {
 
+  private val varies = !repeatable || super.getOutputDeterministicLevel == DeterministicLevel.INDETERMINATE
+
   // These change only between jobs. Spark sends the RDD anew each time that it submits its tasks.
   private var parcels = readers.map { case (slot, shared) => slot -> shared.parcel }
   private var redone = Map.empty[Int, SparksTask]
@@ -66,10 +68,10 @@ class FragmentRDD(
   override protected def getPreferredLocations(partition: Partition): Seq[String] = locality.hosts(tasks(partition.index), readers)
 
   override protected def getOutputDeterministicLevel: DeterministicLevel.Value =
-    if (repeatable && super.getOutputDeterministicLevel != DeterministicLevel.INDETERMINATE) DeterministicLevel.UNORDERED
-    else DeterministicLevel.INDETERMINATE
+    if (varies) DeterministicLevel.INDETERMINATE else DeterministicLevel.UNORDERED
 
   override def compute(partition: Partition, context: TaskContext): Iterator[(Int, Block)] = {
+    if (varies) Restarts.refuseSecondRun(context)
     val task = partition.asInstanceOf[FragmentTask]
     val inline = ArrayBuffer.empty[(Int, Array[Byte])]
     var bytes = 0L
@@ -127,11 +129,9 @@ class FragmentRDD(
       def blocks = input.reads.iterator.flatMap(read => new BlockReader(read, shuffles(read.stage), context).forSpool(() => paths.next() < Shelf.MostMapped))
       Spool(input.slot, call.spool(input.slot)(out => shared.fold(WorkerCall.write(blocks, out))(spool => out.write(spool.value))), shared.map(_.id.toString))
     }
-    val (parcel, loader) = (sources.map(_.value), Utils.getContextOrSparkClassLoader)
-    val server = Some(own).filter(_.parcels.nonEmpty || parcel.isDefined).map(new SourceServer(Parcels.unpack[Served](parcel.get, loader), _))
-    context.addTaskCompletionListener[Unit](_ => server.foreach(_.close()))
+    val server = SourceServer.forTask(sources, own, context)
     val folder = shelf.filter(_.hasRoom).map(_.folder.getAbsolutePath)
-    val request = TaskRequest(fragment, task.files, spools, server.map(_.endpoint), own.parcels.keys.toList, folder)
+    val request = TaskRequest(fragment, task.files, spools, server, own.parcels.keys.toList, folder)
     call.send(WorkerRequest(Some(request), None))
     call
   }

@@ -34,6 +34,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
   /** Of earlier tries: the tasks of each stage that outgrew a worker, and all their native stages. */
   private var outgrown = Vector.empty[Int]
   private var superseded = List.empty[StageJob]
+  private var copy: Option[KeptRDD] = None
   private val counters = new Counters(native)
   private var pythonFailed = false
   private var outcome: Option[Either[SparkPlan, NativeRows]] = None
@@ -195,18 +196,20 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
   }
 
   /**
-   * A reader that can't start again gets a copy on the driver, if that is cheap or nothing else is safe. Spark does not
-   * notice that tasks deal their rows otherwise the second time, if an earlier job has used the first.
+   * A reader that can't start again gets a copy. Lost tasks may fail the second time, and Spark does not notice that
+   * they deal their rows otherwise if an earlier job has used the first. Local mode loses only files that are deleted.
    */
-  private def secured(blocks: BlocksRDD, result: RunResult): RDD[Array[Byte]] =
-    if (restarts || Restarts.isCovered(spark) && !region.session.caching) blocks
+  private def secured(blocks: BlocksRDD, result: RunResult): RDD[Array[Byte]] = {
+    def varies = blocks.outputDeterministicLevel == DeterministicLevel.INDETERMINATE
+    def wanted =
+      if (spark.isLocal) varies && StokerExec.isReadLazily
+      else result.wantsCopy || varies || native.atTop && StokerExec.isIterated
+    if (restarts || Restarts.isCovered(spark) && !region.session.caching || !wanted) blocks
     else {
-      val (varies, iterated) = (blocks.outputDeterministicLevel == DeterministicLevel.INDETERMINATE, native.atTop && StokerExec.isIterated)
-      val needed = if (spark.isLocal) varies && iterated else varies || iterated
-      if ((needed || result.isSmall && !spark.isLocal) && KeptRDD.isPossible(spark, result.bytes)) KeptRDD(blocks)
-      else if (needed) throw new NativeFailure("the driver can't keep a copy of its result")
-      else blocks
+      copy = Some(KeptRDD.of(blocks, result))
+      copy.get
     }
+  }
 
   private def planned[T](input: Int)(source: => T)(rddOf: T => RDD[_]): T =
     try {
@@ -231,7 +234,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
   private def launch(stage: StageOrder, planner: Planner): Unit = {
     running(stage.id) = stage
     stages(stage.id) = stage.input match {
-      case Some(input) => inputs.getOrElseUpdate(input, inputJob(input))
+      case Some(input) => inputs.getOrElseUpdate(input, counters.feeding(input)(inputJob(input)))
       case None =>
         native.metrics("stages").add(1)
         val readers = stage.readers.collect { case ReaderOrder(slot, Some(input), _, _) => slot -> directInputs(input) }
@@ -273,7 +276,9 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
   /** An input that has run is read back from its blocks, so its functions and observations count each row once. */
   private def sparksPlan(): SparkPlan = Rerun.plan(native, input => inputs.get(input).filter(isReadable) match {
     case Some(job) => ArrowRows.rows(job.byTask, native.children(input).output.map(_.dataType))
-    case None => native.children(input).execute()
+    case None =>
+      counters.forget(input)
+      native.children(input).execute()
   })
 
   /** An input that is still running may have counted some rows already, so it runs to its end. */
@@ -286,6 +291,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
   /** Frees the blocks now. Otherwise Spark does so once the result is garbage. */
   def release(): Unit = {
     (stages.values ++ superseded).foreach(stage => Try(stage.release()))
+    copy.foreach(_.store.clear())
     dropFiles()
   }
 

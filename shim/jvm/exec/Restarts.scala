@@ -1,6 +1,6 @@
 package org.apache.spark.sql.execution.stoker
 
-import org.apache.spark.SparkContext
+import org.apache.spark.{SparkContext, TaskContext}
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.SaveMode
 import org.apache.spark.sql.catalyst.InternalRow
@@ -35,11 +35,13 @@ trait Restarting extends SparkPlan {
     val id = Option(sparkContext.getLocalProperty(SQLExecution.EXECUTION_ID_KEY))
     val execution = id.flatMap(number => Option(SQLExecution.getQueryExecution(number.toLong))).filter(_.executedPlan eq this)
     execution.flatMap(Restarts.repeatable).fold(own) { query =>
-      try Rerun.withProperty(sparkContext, Restarts.Covered)(own)
+      val counts = DeltaCounters.Counts.ofQuery(query)
+      try Restarts.covered(sparkContext)(own)
       catch {
         case Survivable(error) if !Failures.isCancellation(sparkContext, error) && !Restarts.hasCommitted(first) =>
           val failure = Failures.loss(error).getOrElse(throw error)
           Restarts.regionsIn(first).foreach(Rerun.report(_, failure))
+          counts.restore()
           second = Rerun.offline(this)(planned(query, execution.get))
           current(own)(action)
       }
@@ -55,10 +57,21 @@ trait Restarting extends SparkPlan {
 /** Gives a `Restarting` top to each query in which Spark's operators read a region's result. */
 object Restarts extends ColumnarRule with AdaptiveSparkPlanHelper {
   /** A local property, which is set while an action can start again. */
-  private[stoker] val Covered = "stoker.restartable"
+  private val Covered = "stoker.restartable"
   private val Committers = Seq(SQLConf.FILE_COMMIT_PROTOCOL_CLASS, SQLConf.OUTPUT_COMMITTER_CLASS, SQLConf.PARQUET_OUTPUT_COMMITTER_CLASS)
+  /** Spark's bindings to Hadoop's committers for object stores, which show no file before the job's commit. */
+  private val Bindings = Set("PathOutputCommitProtocol", "BindingParquetOutputCommitter").map("org.apache.spark.internal.io.cloud." + _)
+
+  def covered[T](spark: SparkContext)(action: => T): T = Rerun.withProperty(spark, Covered)(action)
 
   def isCovered(spark: SparkContext): Boolean = spark.getLocalProperty(Covered) != null
+
+  /**
+   * For a task that may deal its rows otherwise than before. A `take` reads a result in several jobs, and Spark would
+   * join the old partitions to the new. So once its region has finished, the task has the query start again instead.
+   */
+  def refuseSecondRun(context: TaskContext): Unit =
+    if (context.getLocalProperty(Covered) != null && context.getLocalProperty(TaskStatus.Awaited) == null) throw Failures.lost
 
   def regionsIn(plan: SparkPlan): Seq[StokerExec] = collectWithSubqueries(plan) { case native: StokerExec => native }
 
@@ -74,7 +87,7 @@ object Restarts extends ColumnarRule with AdaptiveSparkPlanHelper {
       val hadoop = state.newHadoopConfWithOptions(write.options)
       // Any other committer may have made the files of finished tasks visible.
       val commitsAtEnd = hadoop.get("mapreduce.fileoutputcommitter.algorithm.version") == "1" &&
-        Committers.forall(entry => !state.conf.contains(entry.key) && hadoop.get(entry.key) == null) &&
+        Committers.forall(entry => Seq(state.conf.getAllConfs.get(entry.key), Option(hadoop.get(entry.key))).flatten.forall(Bindings)) &&
         hadoop.getPropsWithPrefix("mapreduce.outputcommitter.").values.stream.allMatch(name => name.isEmpty || name.startsWith("org.apache.hadoop."))
       def writes = write.mode == SaveMode.Append || !write.outputPath.getFileSystem(hadoop).exists(write.outputPath)
       if (!commitsAtEnd) None else Some(if (writes) write.copy(mode = SaveMode.Append) else write)

@@ -131,9 +131,6 @@ class StageJob private (
 }
 
 object StageJob {
-  /** All the tasks of a stage together send at most this much along with their results. */
-  private val InlineBytes = 4 << 20
-
   /** Those that have ended, as soon as there is one. */
   def awaitAny(jobs: Seq[StageJob]): Seq[StageJob] = {
     val first = Future.firstCompletedOf(jobs.flatMap(_.job))(ThreadUtils.sameThread)
@@ -184,7 +181,7 @@ object StageJob {
       readers,
       locality,
       stage.partitions,
-      if (stage.collected && shelf.isEmpty) InlineBytes / stage.tasks.size else 0,
+      if (shelf.isEmpty) stage.inlineBytes else 0,
       shelf,
       stage.repeatable,
       statuses)

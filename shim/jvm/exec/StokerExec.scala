@@ -84,7 +84,7 @@ case class StokerExec(
     val run = this.run(collected = true, restarts = true)
     def rows = run.result match {
       case Right(NativeRows(_, Some(inline))) => cut(ArrowRows.localRows(inline, types))
-      case Right(native) => action(StokerRowsExec(output, () => ArrowRows.rows(native.blocks, types)))
+      case Right(native) => Restarts.covered(sparkContext)(action(StokerRowsExec(output, () => ArrowRows.rows(native.blocks, types))))
       case Left(rerun) => Rerun.offline(this)(action(rerun))
     }
     try rows
@@ -107,7 +107,7 @@ object StokerExec {
   def isIterated: Boolean = isCalledBy(Iterators)
 
   /** A DataFrame has one plan for all its actions, so only the caller tells that few rows may be read. */
-  private def isReadLazily: Boolean = isCalledBy(Iterators + "javaToPython")
+  def isReadLazily: Boolean = isCalledBy(Iterators + "javaToPython")
 
   private def numbered(rows: RDD[InternalRow]): RDD[InternalRow] = rows.mapPartitionsWithIndex { (partition, own) =>
     val (joined, number) = (new JoinedRow, new SpecificInternalRow(Seq(LongType)))

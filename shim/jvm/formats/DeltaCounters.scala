@@ -1,6 +1,9 @@
 package org.apache.spark.sql.execution.stoker
 
 import org.apache.spark.sql.catalyst.expressions.{Expression, ScalaUDF}
+import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
+import org.apache.spark.sql.execution.SparkPlan
+import org.apache.spark.sql.execution.exchange.Exchange
 import org.apache.spark.sql.execution.metric.SQLMetric
 import org.apache.spark.sql.execution.stoker.Reflection.Reflected
 import org.apache.spark.sql.types.{BooleanType, IntegerType, StringType}
@@ -29,4 +32,26 @@ object DeltaCounters {
     if (recorder.asInstanceOf[ScalaUDF].function.asInstanceOf[(String, Boolean) => Int](file, isTouched) != 1) {
       throw new NativeFailure("Delta's function for touched files has an unknown value")
     }
+
+  /** What the counters among some expressions have counted so far. */
+  class Counts(expressions: Iterable[Expression]) {
+    private val values = expressions.flatMap(_.collect { case e if isCounter(e) => metricOf(e) }).map(own => own -> own.value).toList
+
+    /** Before the same rows are counted again. */
+    def restore(): Unit = values.foreach { case (metric, value) => metric.set(value) }
+  }
+
+  object Counts {
+    def ofQuery(query: LogicalPlan): Counts = new Counts(query.collectWithSubqueries { case node => node.expressions }.flatten)
+
+    /** Of the operators that a second `execute` runs again. An exchange keeps its rows. */
+    def ofLastStage(plan: SparkPlan): Counts = {
+      def expressions(node: SparkPlan): Seq[Expression] = node match {
+        case _: Exchange => Nil
+        case native: StokerExec => native.region.counters.values.toList ++ native.children.flatMap(expressions)
+        case _ => node.expressions ++ node.children.flatMap(expressions)
+      }
+      new Counts(expressions(plan))
+    }
+  }
 }

@@ -125,7 +125,7 @@ case class StageOrder(
     fragments: Seq[String],
     tasks: Seq[TaskOrder],
     repeatable: Boolean,
-    collected: Boolean,
+    inlineBytes: Int,
     readers: Seq[ReaderOrder],
     redo: Option[String])
   extends Message
@@ -157,6 +157,7 @@ case class RunResult(
     metrics: Seq[Metric],
     sparkExpressions: Seq[String],
     bytes: Long,
+    wantsCopy: Boolean,
     isSmall: Boolean)
   extends Message
 

@@ -14,8 +14,9 @@ import org.apache.hadoop.fs.{FileStatus, FSDataInputStream, Path}
 import org.apache.hadoop.security.UserGroupInformation
 
 import org.apache.spark.TaskContext
+import org.apache.spark.broadcast.Broadcast
 import org.apache.spark.sql.execution.stoker.Failures.Survivable
-import org.apache.spark.util.{SerializableConfiguration, ThreadUtils}
+import org.apache.spark.util.{SerializableConfiguration, ThreadUtils, Utils}
 
 /** What a table's reader may need of Spark: the settings of its file system, the parser of its lines, and its deleted rows. */
 case class Source(hadoop: Option[SerializableConfiguration], lines: Option[LineParser], deletions: Option[Deletions] = None, files: Option[FileAccess] = None)
@@ -179,4 +180,15 @@ object SourceServer {
   private val BufferBytes = 128 << 10
   private val GreetingMillis = 10000
   private val ReadPolicyKeys = Seq("fs.option.openfile.read.policy", "fs.s3a.experimental.input.fadvise")
+
+  /** One that ends with the task, if that has readers or a parcel of what is `Served`. */
+  def forTask(sources: Option[Broadcast[Array[Byte]]], readers: TaskReaders, context: TaskContext): Option[Endpoint] = {
+    val (parcel, loader) = (sources.map(_.value), Utils.getContextOrSparkClassLoader)
+    if (readers.parcels.isEmpty && parcel.isEmpty) None
+    else {
+      val server = new SourceServer(Parcels.unpack[Served](parcel.get, loader), readers)
+      context.addTaskCompletionListener[Unit](_ => server.close())
+      Some(server.endpoint)
+    }
+  }
 }

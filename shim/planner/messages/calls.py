@@ -368,7 +368,10 @@ class TaskOrder:
 
 @dataclass(frozen=True)
 class StageOrder:
-    """As `stoker.rewrite.stages.cluster.Stage` describes. `redo` is the `stoker.planner.redos.scope`."""
+    """As `stoker.rewrite.stages.cluster.Stage` describes. `redo` is the `stoker.planner.redos.scope`.
+
+    A task sends its blocks along with its result if they take at most `inline_bytes`.
+    """
 
     id: int
     input: int | None
@@ -376,7 +379,7 @@ class StageOrder:
     fragments: list[str]
     tasks: list[TaskOrder]
     repeatable: bool
-    collected: bool
+    inline_bytes: int
     readers: list[ReaderOrder]
     redo: str | None
 
@@ -468,7 +471,7 @@ class Metric:
 
 @dataclass(frozen=True)
 class RunResult:
-    """One that `is_small` is worth a copy on the driver, in case an executor is lost."""
+    """One that `wants_copy` gets it on a cluster if its reader can't start again: on the driver if it `is_small`."""
 
     stage: int
     partitions: list[list[BlockRange]]
@@ -476,6 +479,7 @@ class RunResult:
     metrics: list[Metric]
     spark_expressions: list[str]
     bytes: int
+    wants_copy: bool
     is_small: bool
 
 

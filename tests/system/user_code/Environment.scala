@@ -86,7 +86,10 @@ object Mishaps {
   }
 }
 
-/** Local files under `flaky:`. The first try at a write's second task fails or halts, as `spark.test.write` says, once it has begun a file. */
+/**
+ * Local files under `flaky:`. The first try at a write's second task fails or halts, as `spark.test.write` says, once it has begun a file.
+ * Under `spark.test.full` no task can write.
+ */
 class FlakyFileSystem extends RawLocalFileSystem {
   override def getUri: URI = URI.create("flaky:///")
 
@@ -97,6 +100,7 @@ class FlakyFileSystem extends RawLocalFileSystem {
     struck(super.create(path, replace, buffer, copies, block, progress))
 
   private def struck(file: FSDataOutputStream): FSDataOutputStream = {
+    if (Option(TaskContext.get()).exists(_.getLocalProperty("spark.test.full") != null)) throw new IOException
     for (task <- Option(TaskContext.get()) if task.partitionId() == 1 && task.attemptNumber() + task.stageAttemptNumber() == 0) {
       val habit = task.getLocalProperty("spark.test.write")
       if (habit != null) {

@@ -1,0 +1,121 @@
+package org.apache.spark.sql.execution.stoker
+
+import java.io.{DataInputStream, DataOutputStream}
+import java.lang.ref.Cleaner
+import java.nio.ByteBuffer
+import java.util.UUID
+
+import scala.util.Try
+
+import org.apache.hadoop.conf.Configuration
+import org.apache.hadoop.fs.{FileSystem, Path}
+import org.apache.hadoop.fs.permission.FsPermission
+import org.apache.hadoop.security.UserGroupInformation
+
+import org.apache.spark.{SparkContext, SparkEnv, TaskContext}
+import org.apache.spark.broadcast.Broadcast
+import org.apache.spark.network.buffer.NioManagedBuffer
+import org.apache.spark.network.util.JavaUtils
+import org.apache.spark.storage.{BlockManagerId, BroadcastBlockId, ShuffleBlockId, StorageLevel}
+import org.apache.spark.util.{SerializableConfiguration, ShutdownHookManager, Utils}
+
+/** A place that outlasts executors. Tasks write and read, each attempt apart. It is cleared once it is garbage, if not before. */
+trait Store extends Serializable {
+  /** Gives the number of blocks. */
+  def write(attempt: Long, blocks: Iterator[Array[Byte]]): Int
+  def read(attempt: Long, blocks: Int): Iterator[Array[Byte]]
+  def clear(): Unit
+}
+
+object Store {
+  val ShareOfDisk = 0.25
+}
+
+/** The driver's disk store. Blocks are named as parts of the `owner`, so Spark removes them with that. */
+private class DriverStore(owner: Broadcast[_], driver: BlockManagerId) extends Store {
+  private def transfer = SparkEnv.get.blockManager.blockTransferService
+  private def nameOf(attempt: Long, number: Int) = BroadcastBlockId(owner.id, s"kept_${attempt}_$number")
+
+  /** With no class tag: a block on disk needs none, and a strict Kryo would refuse it. */
+  override def write(attempt: Long, blocks: Iterator[Array[Byte]]): Int = blocks.foldLeft(0) { (number, block) =>
+    val bytes = new NioManagedBuffer(ByteBuffer.wrap(block))
+    transfer.uploadBlockSync(driver.host, driver.port, driver.executorId, nameOf(attempt, number), bytes, StorageLevel.DISK_ONLY, null)
+    number + 1
+  }
+
+  override def read(attempt: Long, blocks: Int): Iterator[Array[Byte]] = Iterator.range(0, blocks).map { number =>
+    JavaUtils.bufferToArray(transfer.fetchBlockSync(driver.host, driver.port, driver.executorId, nameOf(attempt, number).name, null).nioByteBuffer())
+  }
+
+  override def clear(): Unit = Try(owner.destroy())
+}
+
+private object DriverStore {
+  def open(spark: SparkContext, bytes: Long): Option[Store] = {
+    val own = spark.env.blockManager
+    val fits = bytes <= Store.ShareOfDisk * own.diskBlockManager.localDirs.map(_.getUsableSpace).min
+    if (fits) Some(new DriverStore(spark.broadcast(Array.emptyByteArray), own.blockManagerId)) else None
+  }
+}
+
+/** A folder that all executors reach. Its files are compressed and encrypted as the shuffle's are. */
+private class SharedStore(folder: String, hadoop: Broadcast[Array[Byte]]) extends Store {
+  @transient private var removal: Cleaner.Cleanable = _
+
+  private def streams = SparkEnv.get.serializerManager
+  private def fileOf(attempt: Long) = new Path(folder, attempt.toString)
+  private def files = new Path(folder).getFileSystem(Parcels.unpack[SerializableConfiguration](hadoop.value, getClass.getClassLoader).value)
+
+  override def write(attempt: Long, blocks: Iterator[Array[Byte]]): Int =
+    Utils.tryWithResource(new DataOutputStream(streams.wrapStream(SharedStore.AsShuffle, files.create(fileOf(attempt))))) { out =>
+      blocks.foldLeft(0) { (number, block) =>
+        out.writeInt(block.length)
+        out.write(block)
+        number + 1
+      }
+    }
+
+  override def read(attempt: Long, blocks: Int): Iterator[Array[Byte]] = if (blocks == 0) Iterator.empty else {
+    val in = new DataInputStream(streams.wrapStream(SharedStore.AsShuffle, files.open(fileOf(attempt))))
+    TaskContext.get().addTaskCompletionListener[Unit](_ => in.close())
+    Iterator.fill(blocks) {
+      val block = new Array[Byte](in.readInt())
+      in.readFully(block)
+      block
+    }
+  }
+
+  override def clear(): Unit = removal.clean()
+}
+
+private object SharedStore {
+  private val AsShuffle = ShuffleBlockId(0, 0, 0)
+  private lazy val cleaner = Cleaner.create()
+
+  /** YARN makes one for each application, and removes it at the end. */
+  private def stagingFolder(spark: SparkContext): Option[Path] = Some(spark.hadoopConfiguration).filter(_ => spark.master == "yarn").map { hadoop =>
+    val chosen = spark.conf.getOption("spark.yarn.stagingDir").map(new Path(_, UserGroupInformation.getCurrentUser.getShortUserName))
+    new Path(chosen.getOrElse(FileSystem.get(hadoop).getHomeDirectory), s".sparkStaging/${spark.applicationId}")
+  }
+
+  /** Nothing says that other machines can see a local folder. */
+  private def takes(root: Path, hadoop: Configuration, bytes: Long): Boolean = {
+    val files = root.getFileSystem(hadoop)
+    files.getUri.getScheme != "file" && files.exists(root) &&
+      bytes * files.getDefaultReplication(root) <= Store.ShareOfDisk * files.getStatus(root).getRemaining
+  }
+
+  def open(spark: SparkContext, bytes: Long): Option[Store] = {
+    val hadoop = spark.hadoopConfiguration
+    val roots = if (spark.isLocal) Nil else spark.getCheckpointDir.map(new Path(_)).toList ++ stagingFolder(spark)
+    roots.find(takes(_, hadoop, bytes)).map { root =>
+      val files = root.getFileSystem(hadoop)
+      val folder = files.makeQualified(new Path(root, s"stoker-${UUID.randomUUID}"))
+      val store = new SharedStore(folder.toString, spark.broadcast(Parcels.pack(new SerializableConfiguration(hadoop))))
+      val atExit = ShutdownHookManager.addShutdownHook(() => Try(files.delete(folder, true)))
+      store.removal = cleaner.register(store, () => if (Try(files.delete(folder, true)).isSuccess) ShutdownHookManager.removeShutdownHook(atExit))
+      files.mkdirs(folder, new FsPermission("700"))
+      store
+    }
+  }
+}
