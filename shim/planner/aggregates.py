@@ -21,6 +21,7 @@ from stoker.rewrite.ir.expressions import (
     Literal,
     SortKey,
     conjunction,
+    entries_of,
     predicate,
 )
 from stoker.rewrite.ir.nodes import Unsupported
@@ -41,10 +42,7 @@ def _is_users_code(source: SparkExpression) -> bool:
 
 def _as_key(expr: Expr) -> Expr:
     """A map groups as the array of its entries does. Spark has sorted them where their order must not count."""
-    if expr.type.kind != "map" or not expr.type.is_plain:
-        return expr
-    entry = Type("struct", children=expr.type.children, names=("key", "value"))
-    return Call("MapEntries", (expr,), Type("array", children=(entry,)))
+    return entries_of(expr) if expr.type.kind == "map" and expr.type.is_plain else expr
 
 
 def _pivot(function: Call, column: Callable[[AggregateCall], Column]) -> Expr:

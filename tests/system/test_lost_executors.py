@@ -1,4 +1,4 @@
-"""One application on a standalone cluster that has a secret, encrypted traffic and a strict Kryo, and loses its executors."""
+"""An application with a secret, encrypted traffic and a strict Kryo, on a standalone cluster that loses executors."""
 
 import pyarrow.parquet as pq
 import pytest
@@ -102,7 +102,7 @@ def test_large_results_outlast_their_executors(spark, tmp_path):
         frames.append(frame)
         spoil()
     spark.sparkContext.setLocalProperty("spark.test.full", None)
-    (copy,) = tmp_path.glob("*/checkpoints/*/stoker-*")
+    (copy,) = {file.parent for file in tmp_path.glob("*/checkpoints/*/stoker-*/*") if file.stat().st_size}
     assert (copy.parents[2].name, copy.stat().st_mode & 0o777) == ("shared", 0o700)
     killing_executors()()
     assert [sorted(rows.collect()) for rows in results] == [TOTALS] * 3

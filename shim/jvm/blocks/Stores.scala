@@ -60,8 +60,6 @@ private object DriverStore {
 
 /** A folder that all executors reach. Its files are compressed and encrypted as the shuffle's are. */
 private class SharedStore(folder: String, hadoop: Broadcast[Array[Byte]]) extends Store {
-  @transient private var removal: Cleaner.Cleanable = _
-
   private def streams = SparkEnv.get.serializerManager
   private def fileOf(attempt: Long) = new Path(folder, attempt.toString)
   private def files = new Path(folder).getFileSystem(Parcels.unpack[SerializableConfiguration](hadoop.value, getClass.getClassLoader).value)
@@ -85,7 +83,8 @@ private class SharedStore(folder: String, hadoop: Broadcast[Array[Byte]]) extend
     }
   }
 
-  override def clear(): Unit = removal.clean()
+  /** The tasks of a failed job may still write. What they leave goes when the store is garbage. */
+  override def clear(): Unit = Try(files.delete(new Path(folder), true))
 }
 
 private object SharedStore {
@@ -113,7 +112,7 @@ private object SharedStore {
       val folder = files.makeQualified(new Path(root, s"stoker-${UUID.randomUUID}"))
       val store = new SharedStore(folder.toString, spark.broadcast(Parcels.pack(new SerializableConfiguration(hadoop))))
       val atExit = ShutdownHookManager.addShutdownHook(() => Try(files.delete(folder, true)))
-      store.removal = cleaner.register(store, () => if (Try(files.delete(folder, true)).isSuccess) ShutdownHookManager.removeShutdownHook(atExit))
+      cleaner.register(store, () => if (Try(files.delete(folder, true)).isSuccess) ShutdownHookManager.removeShutdownHook(atExit))
       files.mkdirs(folder, new FsPermission("700"))
       store
     }
