@@ -57,6 +57,7 @@ _REMEDIES = {
     "a collected set": "Put `sort_array` around the `collect_set`.",
     "it compares floating-point sums": "Cast the summed values to decimals.",
     "the query overwrites its own input": "Write to another folder.",
+    "neither the driver nor a checkpoint folder": "Give `setCheckpointDir` a folder that all executors can write to.",
     "bug": "This is a fault in Stoker. Please report it.",
 }
 

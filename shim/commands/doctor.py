@@ -14,7 +14,7 @@ from stoker import __version__, settings
 from stoker.launch.archive import checked_location, runs_from_archive
 from stoker.launch.driver import DEPLOY_MODE
 from stoker.launch.errors import StokerError
-from stoker.launch.installation import NEWEST_SPARK, OLDEST_JAVA, OLDEST_SPARK, check_supported, find_java, find_spark
+from stoker.launch.installation import KNOWN_SPARKS, OLDEST_JAVA, check_supported, find_java, find_spark
 from stoker.launch.jar import bridge_jar
 from stoker.launch.submission import Submission
 from stoker.native.messages import Executor
@@ -46,14 +46,13 @@ def _gib(size: int) -> str:
 
 def _installation(submission: Submission) -> Iterator[Finding]:
     """Ends at the first fault, since each step needs those before it."""
-    known = "{}.{} to {}.{}".format(*OLDEST_SPARK, *NEWEST_SPARK)
     subject, remedy = "Java", f"install Java {OLDEST_JAVA} or later, and point JAVA_HOME or PATH at it."
     try:
         java = find_java()
         if java.major < OLDEST_JAVA:
             raise StokerError(f"{java.executable} is Java {java.major}")
         yield Finding(subject, f"{java.major}, at {java.executable}")
-        subject, remedy = "Spark", f"install pyspark {known}, or point SPARK_HOME at such a Spark."
+        subject, remedy = "Spark", f"install pyspark {KNOWN_SPARKS}, or point SPARK_HOME at such a Spark."
         spark = find_spark()
         check_supported(spark, java)
         yield Finding(subject, f"{spark.version}, at {spark.home}")

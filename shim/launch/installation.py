@@ -14,6 +14,7 @@ from stoker.launch.errors import StokerError, UnavailableError
 
 OLDEST_SPARK = (3, 5)
 NEWEST_SPARK = (4, 3)
+KNOWN_SPARKS = "{}.{} to {}.{}".format(*OLDEST_SPARK, *NEWEST_SPARK)
 OLDEST_JAVA = 17
 
 
@@ -90,8 +91,7 @@ def find_java() -> Java:
 
 def check_supported(spark: Spark, java: Java) -> None:
     if not OLDEST_SPARK <= spark.release <= NEWEST_SPARK:
-        known = "{}.{} to {}.{}".format(*OLDEST_SPARK, *NEWEST_SPARK)
-        raise UnavailableError(f"{spark.home} holds Spark {spark.version}, and Stoker knows {known}.")
+        raise UnavailableError(f"{spark.home} holds Spark {spark.version}, and Stoker knows {KNOWN_SPARKS}.")
     if java.major < OLDEST_JAVA:
         # Spark 3 runs on older Javas without Stoker. Spark 4 would fail too, and less clearly.
         error = UnavailableError if spark.release < (4, 0) else StokerError

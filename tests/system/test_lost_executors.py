@@ -106,7 +106,7 @@ def test_large_results_outlast_their_executors(spark, tmp_path):
     assert (copy.parents[2].name, copy.stat().st_mode & 0o777) == ("shared", 0o700)
     killing_executors()()
     assert [sorted(rows.collect()) for rows in results] == [TOTALS] * 3
-    assert {place(stoker.report(frame)) for frame in frames} == {"native"}
+    assert [(place(own), own.reruns) for own in map(stoker.report, frames)] == [("native", [])] * 3
 
 
 def test_write_that_cannot_start_again_removes_its_copy(spark, tmp_path):

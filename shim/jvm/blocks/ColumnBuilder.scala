@@ -30,6 +30,11 @@ private final class Bytes {
     Platform.putLong(array, address, value)
   }
 
+  def addFrom(base: AnyRef, offset: Long, length: Int): Unit = {
+    val address = add(length)
+    Platform.copyMemory(base, offset, array, address, length)
+  }
+
   def addZeros(count: Int): Unit = {
     add(count)
     Arrays.fill(array, size - count, size, 0.toByte)
@@ -209,8 +214,7 @@ private object ColumnBuilder {
     override def contents(): Seq[Bytes] = Seq(values, data)
 
     protected final def addBytes(base: AnyRef, offset: Long, length: Int): Unit = {
-      val address = data.add(length)
-      Platform.copyMemory(base, offset, data.array, address, length)
+      data.addFrom(base, offset, length)
       values.addInt(data.size)
       tally.bytes += length
     }

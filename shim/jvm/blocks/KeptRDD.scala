@@ -1,10 +1,8 @@
 package org.apache.spark.sql.execution.stoker
 
-import org.apache.spark.{Partition, SparkContext, TaskContext}
+import org.apache.spark.{Partition, SparkContext, SparkEnv, TaskContext}
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.execution.stoker.Failures.Survivable
-
-private case class KeptPartition(index: Int, attempt: Long, blocks: Int) extends Partition
 
 /** A copy of blocks, which no lost executor takes with it. */
 class KeptRDD private (spark: SparkContext, val store: Store, @transient private val kept: Seq[KeptPartition])
@@ -12,10 +10,7 @@ class KeptRDD private (spark: SparkContext, val store: Store, @transient private
 
   override protected def getPartitions: Array[Partition] = kept.toArray[Partition]
 
-  override def compute(partition: Partition, context: TaskContext): Iterator[Array[Byte]] = {
-    val own = partition.asInstanceOf[KeptPartition]
-    store.read(own.attempt, own.blocks)
-  }
+  override def compute(partition: Partition, context: TaskContext): Iterator[Array[Byte]] = store.read(partition.asInstanceOf[KeptPartition])
 }
 
 object KeptRDD {
@@ -34,10 +29,14 @@ object KeptRDD {
     catch { case Survivable(error) if !Failures.isCancellation(spark, error) && Failures.loss(error).isEmpty => None }
 
   private def copy(blocks: RDD[Array[Byte]], store: Store): KeptRDD =
-    try new KeptRDD(blocks.sparkContext, store, Parcels.collect(blocks) { own =>
-      val task = TaskContext.get()
-      KeptPartition(task.partitionId(), task.taskAttemptId(), store.write(task.taskAttemptId(), own))
-    }) catch {
+    try {
+      val kept = Parcels.collect(blocks) { own =>
+        val attempt = TaskContext.get().taskAttemptId()
+        KeptPartition(TaskContext.getPartitionId(), attempt, SparkEnv.get.blockManager.blockManagerId, store.write(attempt, own))
+      }
+      store.secure(kept)
+      new KeptRDD(blocks.sparkContext, store, kept)
+    } catch {
       case error: Throwable =>
         store.clear()
         throw error

@@ -1,5 +1,6 @@
 package org.apache.spark.sql.execution.stoker
 
+import java.io.{ObjectOutputStream, OutputStream}
 import java.nio.ByteBuffer
 
 import org.apache.spark.SparkConf
@@ -14,6 +15,12 @@ object Parcels {
   /** `Utils.deserialize` can't find the classes of primitive types, which MLlib's models refer to. */
   def unpack[T](parcel: Array[Byte], loader: ClassLoader): T =
     new JavaSerializer(new SparkConf(false)).newInstance().deserialize[AnyRef](ByteBuffer.wrap(parcel), loader).asInstanceOf[T]
+
+  /** Shows each object that a parcel of the value would hold. It looks into those for which `enters` is true. */
+  def search(value: Any)(enters: AnyRef => Boolean): Unit = new ObjectOutputStream(OutputStream.nullOutputStream) {
+    enableReplaceObject(true)
+    override def replaceObject(part: AnyRef): AnyRef = if (enters(part)) part else null
+  }.writeObject(value)
 
   /** One value from each partition. */
   def collect[T, U](rdd: RDD[T])(summary: Iterator[T] => U): Vector[U] =

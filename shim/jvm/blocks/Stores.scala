@@ -1,6 +1,6 @@
 package org.apache.spark.sql.execution.stoker
 
-import java.io.{DataInputStream, DataOutputStream}
+import java.io.{DataInputStream, DataOutputStream, IOException}
 import java.lang.ref.Cleaner
 import java.nio.ByteBuffer
 import java.util.UUID
@@ -12,18 +12,26 @@ import org.apache.hadoop.fs.{FileSystem, Path}
 import org.apache.hadoop.fs.permission.FsPermission
 import org.apache.hadoop.security.UserGroupInformation
 
-import org.apache.spark.{SparkContext, SparkEnv, TaskContext}
+import org.apache.spark.{Partition, SparkContext, SparkEnv, TaskContext}
 import org.apache.spark.broadcast.Broadcast
-import org.apache.spark.network.buffer.NioManagedBuffer
 import org.apache.spark.network.util.JavaUtils
 import org.apache.spark.storage.{BlockManagerId, BroadcastBlockId, ShuffleBlockId, StorageLevel}
-import org.apache.spark.util.{SerializableConfiguration, ShutdownHookManager, Utils}
+import org.apache.spark.util.{SerializableConfiguration, ShutdownHookManager, ThreadUtils, Utils}
+import org.apache.spark.util.io.ChunkedByteBuffer
+
+/** So many `blocks`, which one `attempt` of a task has written on the executor `writer`. */
+case class KeptPartition(index: Int, attempt: Long, writer: BlockManagerId, blocks: Int) extends Partition
 
 /** A place that outlasts executors. Tasks write and read, each attempt apart. It is cleared once it is garbage, if not before. */
 trait Store extends Serializable {
   /** Gives the number of blocks. */
   def write(attempt: Long, blocks: Iterator[Array[Byte]]): Int
-  def read(attempt: Long, blocks: Int): Iterator[Array[Byte]]
+
+  /** On the driver, once all are written. */
+  def secure(partitions: Seq[KeptPartition]): Unit = ()
+
+  def read(partition: KeptPartition): Iterator[Array[Byte]]
+
   def clear(): Unit
 }
 
@@ -31,26 +39,38 @@ object Store {
   val ShareOfDisk = 0.25
 }
 
-/** The driver's disk store. Blocks are named as parts of the `owner`, so Spark removes them with that. */
+/**
+ * The driver's disk store. Blocks are named as parts of the `owner`, so Spark removes them with that. Tasks store them
+ * at home and the driver fetches them, since Spark's upload of a block has a header that a strict Kryo refuses.
+ */
 private class DriverStore(owner: Broadcast[_], driver: BlockManagerId) extends Store {
-  private def transfer = SparkEnv.get.blockManager.blockTransferService
+  private def local = SparkEnv.get.blockManager
   private def nameOf(attempt: Long, number: Int) = BroadcastBlockId(owner.id, s"kept_${attempt}_$number")
 
-  /** With no class tag: a block on disk needs none, and a strict Kryo would refuse it. */
   override def write(attempt: Long, blocks: Iterator[Array[Byte]]): Int = blocks.foldLeft(0) { (number, block) =>
-    val bytes = new NioManagedBuffer(ByteBuffer.wrap(block))
-    transfer.uploadBlockSync(driver.host, driver.port, driver.executorId, nameOf(attempt, number), bytes, StorageLevel.DISK_ONLY, null)
+    val bytes = new ChunkedByteBuffer(ByteBuffer.wrap(block))
+    if (!local.putBytes[Array[Byte]](nameOf(attempt, number), bytes, StorageLevel.DISK_ONLY, tellMaster = false)) throw new IOException
     number + 1
   }
 
-  override def read(attempt: Long, blocks: Int): Iterator[Array[Byte]] = Iterator.range(0, blocks).map { number =>
-    JavaUtils.bufferToArray(transfer.fetchBlockSync(driver.host, driver.port, driver.executorId, nameOf(attempt, number).name, null).nioByteBuffer())
+  private def fetched(partition: KeptPartition, from: BlockManagerId) = Iterator.range(0, partition.blocks).map { number =>
+    val name = nameOf(partition.attempt, number).name
+    JavaUtils.bufferToArray(local.blockTransferService.fetchBlockSync(from.host, from.port, from.executorId, name, null).nioByteBuffer())
   }
+
+  override def secure(partitions: Seq[KeptPartition]): Unit = Some(partitions.filterNot(_.writer.isDriver)).filter(_.nonEmpty).foreach { afar =>
+    ThreadUtils.parmap(afar, "stoker copy", DriverStore.Fetchers)(own => write(own.attempt, fetched(own, own.writer)))
+    owner.unpersist()
+  }
+
+  override def read(partition: KeptPartition): Iterator[Array[Byte]] = fetched(partition, driver)
 
   override def clear(): Unit = Try(owner.destroy())
 }
 
 private object DriverStore {
+  private val Fetchers = 8
+
   def open(spark: SparkContext, bytes: Long): Option[Store] = {
     val own = spark.env.blockManager
     val fits = bytes <= Store.ShareOfDisk * own.diskBlockManager.localDirs.map(_.getUsableSpace).min
@@ -73,10 +93,10 @@ private class SharedStore(folder: String, hadoop: Broadcast[Array[Byte]]) extend
       }
     }
 
-  override def read(attempt: Long, blocks: Int): Iterator[Array[Byte]] = if (blocks == 0) Iterator.empty else {
-    val in = new DataInputStream(streams.wrapStream(SharedStore.AsShuffle, files.open(fileOf(attempt))))
+  override def read(partition: KeptPartition): Iterator[Array[Byte]] = if (partition.blocks == 0) Iterator.empty else {
+    val in = new DataInputStream(streams.wrapStream(SharedStore.AsShuffle, files.open(fileOf(partition.attempt))))
     TaskContext.get().addTaskCompletionListener[Unit](_ => in.close())
-    Iterator.fill(blocks) {
+    Iterator.fill(partition.blocks) {
       val block = new Array[Byte](in.readInt())
       in.readFully(block)
       block

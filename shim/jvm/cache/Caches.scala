@@ -5,7 +5,7 @@ import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression, IsNotNull}
 import org.apache.spark.sql.catalyst.plans.QueryPlan
-import org.apache.spark.sql.catalyst.plans.logical.{LogicalPlan, Statistics}
+import org.apache.spark.sql.catalyst.plans.logical.{Filter, LogicalPlan, Project, Statistics}
 import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.columnar.CachedBatch
 import org.apache.spark.sql.execution.{CacheManager, LeafExecNode, SparkPlan}
@@ -49,6 +49,12 @@ object Caches {
     }
     if (isAsked) query.foreach(_.setTagValue(Kept, ()))
     query.exists(_.getTagValue(Kept).isDefined)
+  }
+
+  /** What a row of filters and projections reads. */
+  def beneathFilters(plan: LogicalPlan): LogicalPlan = plan match {
+    case _: Project | _: Filter => beneathFilters(plan.children.head)
+    case _ => plan
   }
 
   /** A cache that the user's own serializer holds is not among them. */

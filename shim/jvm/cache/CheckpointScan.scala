@@ -7,7 +7,7 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet, Expression, SortOrder}
 import org.apache.spark.sql.catalyst.planning.PhysicalOperation
 import org.apache.spark.sql.catalyst.plans.QueryPlan
-import org.apache.spark.sql.catalyst.plans.logical.{Filter, LogicalPlan, Project, Statistics}
+import org.apache.spark.sql.catalyst.plans.logical.{LogicalPlan, Statistics}
 import org.apache.spark.sql.catalyst.plans.physical.{Partitioning, UnknownPartitioning}
 import org.apache.spark.sql.columnar.CachedBatch
 import org.apache.spark.sql.execution.{LeafExecNode, LogicalRDD, SparkPlan, SparkPlanner, SparkStrategy}
@@ -86,7 +86,7 @@ case class CheckpointScanExec(
 /** Spark would read every column of an RDD. */
 class CheckpointScans(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
   override def apply(plan: LogicalPlan): Seq[SparkPlan] = plan match {
-    case _ if !CheckpointScans.isChainOverOne(plan) => Nil
+    case _ if !isChainOverOne(plan) => Nil
     case PhysicalOperation(columns, filters, leaf: LogicalRDD) =>
       // The bounds of floats leave NaN out. Spark skips no row of a checkpoint, so none may be lost, nor a draw of `rand`.
       val hasFloats = (filter: Expression) => filter.references.exists(column => column.dataType == FloatType || column.dataType == DoubleType)
@@ -96,11 +96,8 @@ class CheckpointScans(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
         columns, filters, identity, CheckpointScanExec(_, skipping, leaf.output, stored, leaf.outputPartitioning, leaf.outputOrdering)))
     case _ => Nil
   }
-}
 
-private object CheckpointScans {
-  def isChainOverOne(plan: LogicalPlan): Boolean = plan match {
-    case _: Project | _: Filter => isChainOverOne(plan.children.head)
+  private def isChainOverOne(plan: LogicalPlan): Boolean = Caches.beneathFilters(plan) match {
     case leaf: LogicalRDD => leaf.rdd.isInstanceOf[CheckpointRows]
     case _ => false
   }

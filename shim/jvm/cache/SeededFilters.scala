@@ -4,7 +4,7 @@ import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{And, Attribute, Expression, SortOrder}
 import org.apache.spark.sql.catalyst.planning.PhysicalOperation
-import org.apache.spark.sql.catalyst.plans.logical.{Filter, LogicalPlan, Project}
+import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
 import org.apache.spark.sql.catalyst.plans.physical.Partitioning
 import org.apache.spark.sql.execution.{SparkPlan, SparkPlanner, SparkStrategy, UnaryExecNode}
 import org.apache.spark.sql.execution.columnar.{DefaultCachedBatchSerializer, InMemoryRelation, InMemoryTableScanExec}
@@ -23,8 +23,7 @@ class SeededFilters(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
   private def drawsFirst(filters: Seq[Expression]) =
     filters.dropWhile(_.deterministic).reduceOption[Expression](And(_, _)).exists(_.exists(_.isInstanceOf[And]))
 
-  private def isChainOverArrow(plan: LogicalPlan): Boolean = plan match {
-    case _: Project | _: Filter => isChainOverArrow(plan.children.head)
+  private def isChainOverArrow(plan: LogicalPlan): Boolean = Caches.beneathFilters(plan) match {
     case cache: InMemoryRelation =>
       cache.cacheBuilder.serializer.isInstanceOf[CacheSerializer] && CacheSerializer.keepsArrow(cache.output, cache.cachedPlan.conf)
     case _ => false

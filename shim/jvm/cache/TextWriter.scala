@@ -20,8 +20,7 @@ private final class TextWriter(isString: Boolean, tally: Tally) extends ArrowWri
     if (count + more >= starts.length) starts = Arrays.copyOf(starts, (count + more + 1).max(2 * starts.length))
 
   private def addBytes(base: AnyRef, offset: Long, length: Int): Unit = {
-    val address = data.add(length)
-    Platform.copyMemory(base, offset, data.array, address, length)
+    data.addFrom(base, offset, length)
     tally.bytes += length
   }
 

@@ -1,6 +1,6 @@
 package org.apache.spark.sql.execution.stoker
 
-import java.io.{NotSerializableException, ObjectOutputStream, OutputStream}
+import java.io.NotSerializableException
 import java.util.IdentityHashMap
 
 import org.apache.spark.sql.catalyst.expressions._
@@ -48,16 +48,11 @@ object SparkCall {
    */
   private def ofUsersCode(code: Any, children: Seq[Expression]): Option[String] = {
     var counts = false
-    val trial = new ObjectOutputStream(OutputStream.nullOutputStream) {
-      enableReplaceObject(true)
-
-      override def replaceObject(part: AnyRef): AnyRef = {
-        counts ||= part.isInstanceOf[AccumulatorV2[_, _]]
-        if (part.isInstanceOf[PlanExpression[_]] || children.exists(_ eq part)) null else part
-      }
-    }
     try {
-      trial.writeObject(code)
+      Parcels.search(code) { part =>
+        counts ||= part.isInstanceOf[AccumulatorV2[_, _]]
+        !part.isInstanceOf[PlanExpression[_]] && !children.exists(_ eq part)
+      }
       Some("holds an accumulator").filter(_ => counts)
     } catch { case _: NotSerializableException | _: UnsupportedOperationException => Some("can't be sent to a task") }
   }

@@ -5,13 +5,13 @@ import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
 import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.exchange.Exchange
 import org.apache.spark.sql.execution.metric.SQLMetric
+import org.apache.spark.sql.execution.stoker.DeltaCalls.Package
 import org.apache.spark.sql.execution.stoker.Reflection.Reflected
 import org.apache.spark.sql.types.{BooleanType, IntegerType, StringType}
 
 /** The expressions by which Delta's statements count rows, and gather the names of the files that they touch. */
 object DeltaCounters {
-  private val Delta = "org.apache.spark.sql.delta."
-  private val Children = Map(Delta + "metric.IncrementMetric" -> 1, Delta + "metric.ConditionalIncrementMetric" -> 2)
+  private val Children = Map(Package + "metric.IncrementMetric" -> 1, Package + "metric.ConditionalIncrementMetric" -> 2)
 
   /** It has the value of its first child, and counts the rows in which its second is true or absent. */
   def isCounter(e: Expression): Boolean = Children.get(e.className).exists(count => e.children.size == count && e.productArity == count + 1)
@@ -21,8 +21,8 @@ object DeltaCounters {
   /** It adds a file's name to a set if its second argument is true, and has the value 1. */
   def isRecorder(e: Expression): Boolean = e match {
     case udf: ScalaUDF =>
-      udf.function.className.startsWith(Delta + "commands.merge.ClassicMergeExecutor$$Lambda") &&
-        udf.function.getClass.getDeclaredFields.map(_.getType.getName).toList == List(Delta + "util.SetAccumulator") &&
+      udf.function.className.startsWith(Package + "commands.merge.ClassicMergeExecutor$$Lambda") &&
+        udf.function.getClass.getDeclaredFields.map(_.getType.getName).toList == List(Package + "util.SetAccumulator") &&
         udf.children.map(_.dataType) == Seq(StringType, BooleanType) && udf.dataType == IntegerType
     case _ => false
   }

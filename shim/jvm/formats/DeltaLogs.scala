@@ -6,7 +6,7 @@ import org.apache.spark.sql.execution.datasources.{HadoopFsRelation, LogicalRela
 
 /** Delta runs Spark queries of its own log for each read and each commit. They are small, and none of the user's. */
 object DeltaLogs {
-  private val LogFiles = "org.apache.spark.sql.delta.DeltaLogFileIndex"
+  private val LogFiles = DeltaCalls.Package + "DeltaLogFileIndex"
   private val CachedStates = Seq("Delta Table State ", "Delta Source Snapshot ")
   /** Some columns of a list of files, and of a list of any actions. */
   private val Actions = Seq(Seq("partitionValues", "modificationTime", "dataChange"), Seq("add", "remove", "metaData", "protocol"))

@@ -7,7 +7,7 @@ import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
  * draws random numbers, nothing depends on that checkpoint's partitions or on the order of its rows.
  */
 object DeltaMerges {
-  private val Commands = "org.apache.spark.sql.delta.commands."
+  private val Commands = DeltaCalls.Package + "commands."
   private val isLastDeterministic = ThreadLocal.withInitial[Boolean](() => false)
 
   /** Spark plans a statement in the thread that then runs it. */

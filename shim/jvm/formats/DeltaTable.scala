@@ -74,7 +74,7 @@ class DeltaTable private (pruned: FileSourceScanExec) extends FileTable(pruned) 
 }
 
 object DeltaTable {
-  val Format = "org.apache.spark.sql.delta.DeltaParquetFileFormat"
+  val Format: String = DeltaCalls.Package + "DeltaParquetFileFormat"
   private val IsDeleted = "__delta_internal_is_row_deleted"
 
   def of(scan: FileSourceScanExec): Option[DeltaTable] = Some(scan).filter(_.relation.fileFormat.className == Format).map { _ =>
@@ -110,7 +110,7 @@ object DeltaTable {
 
 /** Loads vectors with Delta's own code. A token is the kind of filter, a space, and the vector's descriptor. */
 private class DeletionVectors(hadoop: SerializableConfiguration, table: String) extends Deletions {
-  private def delta(name: String) = DeltaTable.module(s"org.apache.spark.sql.delta.$name")
+  private def delta(name: String) = DeltaTable.module(DeltaCalls.Package + name)
 
   override def foreach(path: String, token: String)(deleted: Long => Unit): Unit = {
     val descriptor = delta("actions.DeletionVectorDescriptor").call[AnyRef]("deserializeFromBase64", token.dropWhile(_ != ' ').tail)

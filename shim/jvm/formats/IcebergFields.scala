@@ -35,15 +35,15 @@ object IcebergFields {
 
   /** Turns a value of an Iceberg type into Spark's. `library` is any object of Iceberg's. */
   def converter(library: AnyRef): BiFunction[AnyRef, AnyRef, AnyRef] = {
-    val util = library.sibling("org.apache.iceberg.spark.SparkUtil")
-    val method = util.getMethod("internalToSpark", library.sibling("org.apache.iceberg.types.Type"), classOf[AnyRef])
+    val util = library.ofIceberg("spark.SparkUtil")
+    val method = util.getMethod("internalToSpark", library.ofIceberg("types.Type"), classOf[AnyRef])
     (kind: AnyRef, value: AnyRef) => method.invoke(null, kind, value)
   }
 
   /** The entries of the table's name mapping for its columns, if it has one. */
   def mapping(table: AnyRef): Option[Seq[AnyRef]] =
     Option(table.get[java.util.Map[String, String]]("properties").get("schema.name-mapping.default")).map { json =>
-      callStatic[AnyRef](table.sibling("org.apache.iceberg.mapping.NameMappingParser"), "fromJson", json).get[AnyRef]("asMappedFields").all("fields")
+      callStatic[AnyRef](table.ofIceberg("mapping.NameMappingParser"), "fromJson", json).get[AnyRef]("asMappedFields").all("fields")
     }
 
   /** `mapping` has the entries for the field and its siblings. */

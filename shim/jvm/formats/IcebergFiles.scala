@@ -6,7 +6,6 @@ import java.util.{Arrays, List => JList, Map => JMap}
 
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.connector.write.{DataWriter, DeltaWriter}
-import org.apache.spark.sql.execution.stoker.IcebergWrite.Package
 import org.apache.spark.sql.execution.stoker.Reflection._
 import org.apache.spark.sql.types._
 import org.apache.spark.util.Utils
@@ -49,7 +48,7 @@ class IcebergFiles(specId: Int, keys: Seq[DataType], measured: Seq[IcebergLeaf],
     private val parquet = measure.getParameterTypes()(1).getName.stripSuffix("schema.MessageType")
     private val footers = construct[AnyRef](writer.sibling(parquet + "format.converter.ParquetMetadataConverter"))
 
-    private def named(name: String): Class[_] = writer.sibling(Package + name)
+    private def named(name: String): Class[_] = writer.ofIceberg(name)
 
     private def partitionOf(key: InternalRow): AnyRef = {
       val types = StructType(keys.map(StructField("key", _)))

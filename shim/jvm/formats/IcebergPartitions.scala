@@ -41,7 +41,7 @@ object IcebergPartitions {
     val (transform, id) = (field.call[AnyRef]("transform"), field.call[Int]("sourceId"))
     lazy val column = source(id)
     def byIceberg(title: String, result: DataType = IntegerType) = {
-      val bind = transform.getClass.getMethod("bind", transform.sibling(IcebergWrite.Package + "types.Type"))
+      val bind = transform.getClass.getMethod("bind", transform.ofIceberg("types.Type"))
       bind.setAccessible(true)
       IcebergTransform(column, title, bind.invoke(transform, schema.call[AnyRef]("findType", id)).asInstanceOf[JFunction[Any, Any]], result)
     }

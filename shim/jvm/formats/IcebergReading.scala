@@ -22,7 +22,7 @@ import org.apache.spark.util.Utils
 class IcebergReading(template: InputPartition) extends FileAccess {
   @transient private lazy val lengths = TrieMap.empty[String, Long]
 
-  private def named(name: String) = template.sibling(s"org.apache.iceberg.$name")
+  private def named(name: String) = template.ofIceberg(name)
 
   private def json(parser: String, value: AnyRef) = callStatic[String](named(parser), "toJson", value)
 
@@ -103,7 +103,7 @@ object IcebergReading {
   /** Iceberg's code for Spark 3.5 differs a little from that for Spark 4.1. */
   private def hasBranch(partition: InputPartition) = partition.getClass.getDeclaredFields.exists(_.getName == "branch")
 
-  def metadataColumn(library: AnyRef, name: String): AnyRef = library.sibling("org.apache.iceberg.MetadataColumns").getField(name).get(null)
+  def metadataColumn(library: AnyRef, name: String): AnyRef = library.ofIceberg("MetadataColumns").getField(name).get(null)
 
   def columns(partition: InputPartition): Seq[AnyRef] =
     partition.get[AnyRef](if (hasBranch(partition)) "expectedSchema" else "projection").all("columns")

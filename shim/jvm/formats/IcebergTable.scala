@@ -142,9 +142,8 @@ class IcebergTable private (private val exec: BatchScanExec) extends NativeTable
 
   /** Of a task's file, as Iceberg's reader has them. */
   private lazy val constantsOf: AnyRef => Seq[Any] = {
-    def named(name: String) = scan.sibling(s"org.apache.iceberg.$name")
-    val partitionType = constants.find(_._1 == IcebergFields.Partition).map(_ => callStatic[AnyRef](named("Partitioning"), "partitionType", table))
-    val method = named("util.PartitionUtil").getMethods.find(own => own.getName == "constantsMap" && own.getParameterCount == 3).get
+    val partitionType = constants.find(_._1 == IcebergFields.Partition).map(_ => callStatic[AnyRef](scan.ofIceberg("Partitioning"), "partitionType", table))
+    val method = scan.ofIceberg("util.PartitionUtil").getMethods.find(own => own.getName == "constantsMap" && own.getParameterCount == 3).get
     val converter = IcebergFields.converter(scan)
     (task: AnyRef) => {
       lazy val all = method.invoke(null, task, partitionType.orNull, converter).asInstanceOf[java.util.Map[Int, AnyRef]]
@@ -156,7 +155,7 @@ class IcebergTable private (private val exec: BatchScanExec) extends NativeTable
     val position: (AnyRef, DataType) = IcebergReading.metadataColumn(scan, "ROW_POSITION") -> LongType
     val known = (position +: scans.collect { case other: IcebergTable if other.identity == identity => other.columns }.flatten).distinct
     val chosen = wanted.toVector.map { column =>
-      known.filter { case (field, dataType) => field.get[String]("name") == column.name && Readers.shape(dataType) == column.shape }
+      known.filter { case (field, dataType) => Readers.isWanted(field.get[String]("name"), dataType, column) }
     }
     if (chosen.exists(_.size != 1) || chosen.distinct != chosen) throw new NativeFailure("an odd file has columns that no one scan of Iceberg's reads")
     val rdd = new IcebergRangeRDD(exec.session.sparkContext, reading, files.map(file => file.path -> file.task).toMap, chosen.map(_.head._1))
@@ -165,7 +164,7 @@ class IcebergTable private (private val exec: BatchScanExec) extends NativeTable
 }
 
 object IcebergTable {
-  private val Package = "org.apache.iceberg.spark.source."
+  private val Package = Reflection.Iceberg + "spark.source."
   private val Queries = Set("SparkBatchQueryScan", "SparkIncrementalAppendScan").map(Package + _)
   private val Rewrites = Set("SparkCopyOnWriteScan", "SparkStagedScan").map(Package + _)
 
@@ -173,7 +172,7 @@ object IcebergTable {
 
   /** Why to leave everything to the library that this object is from. */
   def unknownRelease(owner: AnyRef): Option[String] = {
-    val release = callStatic[String](owner.sibling("org.apache.iceberg.IcebergBuild"), "version")
+    val release = callStatic[String](owner.ofIceberg("IcebergBuild"), "version")
     Some("this release of Iceberg or of Spark").filter(_ => !release.startsWith("1.12.") || !Seq("3.5.", "4.1.").exists(SPARK_VERSION.startsWith(_)))
   }
 

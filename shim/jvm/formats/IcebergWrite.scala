@@ -27,7 +27,7 @@ class IcebergWrite private (command: V2ExistingTableWriteExec) {
     if (deltas.isEmpty) write.field[T](name) else write.field[AnyRef]("context").field[T](withDeletes)
 
   private def static[T](owner: String, name: String, arguments: Any*): T =
-    callStatic[T](write.sibling(IcebergWrite.Package + owner), name, arguments: _*)
+    callStatic[T](write.ofIceberg(owner), name, arguments: _*)
 
   private val format = setting[AnyRef]("format", "dataFileFormat").toString
   if (format != "PARQUET") throw new Declined(s"an Iceberg write in the format $format")
@@ -118,17 +118,16 @@ class IcebergWrite private (command: V2ExistingTableWriteExec) {
 object IcebergWrite {
   class Declined(reason: String) extends Exception(reason)
 
-  val Package = "org.apache.iceberg."
-  private val Known = Seq("SparkWrite", "SparkPositionDeltaWrite").map(Package + "spark.source." + _)
+  private val Known = Seq("SparkWrite", "SparkPositionDeltaWrite").map(Reflection.Iceberg + "spark.source." + _)
   private val Lineage = Set("_row_id", "_last_updated_sequence_number")
   private val Settings = Seq("write.parquet.", "parquet.", "zlib.")
 
   /** None for any other operator, and else the write or the reason to leave it to Iceberg. */
   def of(plan: SparkPlan): Option[Either[String, IcebergWrite]] = Some(plan).collect {
-    case command: V2ExistingTableWriteExec if command.write.className.startsWith(Package) =>
+    case command: V2ExistingTableWriteExec if command.write.className.startsWith(Reflection.Iceberg) =>
       val write = command.write
       IcebergTable.unknownRelease(write).map(Left(_)).getOrElse {
-        if (!Known.exists(write.sibling(_).isInstance(write))) Left(s"Iceberg's write ${write.className.stripPrefix(Package)}")
+        if (!Known.exists(write.sibling(_).isInstance(write))) Left(s"Iceberg's write ${write.className.stripPrefix(Reflection.Iceberg)}")
         else try Right(new IcebergWrite(command)) catch { case declined: Declined => Left(declined.getMessage) }
       }
   }

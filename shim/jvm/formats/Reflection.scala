@@ -8,6 +8,8 @@ import org.apache.commons.lang3.reflect.{FieldUtils, MethodUtils}
 
 /** Reaches the libraries of table formats, which the bridge is not compiled against. Private members count too. */
 object Reflection {
+  val Iceberg = "org.apache.iceberg."
+
   implicit class Reflected(private val owner: AnyRef) extends AnyVal {
     def className: String = owner.getClass.getName
 
@@ -31,6 +33,8 @@ object Reflection {
 
     /** A class from the loader of this object's library. */
     def sibling(name: String): Class[_] = Class.forName(name, true, owner.getClass.getClassLoader)
+
+    def ofIceberg(name: String): Class[_] = sibling(Iceberg + name)
   }
 
   def callStatic[T](owner: Class[_], name: String, arguments: Any*): T =

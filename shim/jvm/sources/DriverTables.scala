@@ -1,6 +1,5 @@
 package org.apache.spark.sql.execution.stoker
 
-import java.io.{ObjectOutputStream, OutputStream}
 import java.lang.invoke.SerializedLambda
 import java.util.Arrays
 
@@ -81,19 +80,14 @@ object DriverTables {
   /** Only Spark's function knows whether the strings have wide offsets. That is a switch which it has captured. */
   private def isPlainConversion(rows: RDD[_]): Boolean = {
     var found = false
-    val search = new ObjectOutputStream(OutputStream.nullOutputStream) {
-      enableReplaceObject(true)
-
-      override def replaceObject(part: AnyRef): AnyRef = {
-        part match {
-          case function: SerializedLambda if function.getCapturingClass.replace('/', '.') == ArrowConverters.getClass.getName =>
-            found = !(0 until function.getCapturedArgCount).map(function.getCapturedArg).contains(java.lang.Boolean.TRUE)
-          case _ =>
-        }
-        part
+    Parcels.search(rows) { part =>
+      part match {
+        case function: SerializedLambda if function.getCapturingClass.replace('/', '.') == ArrowConverters.getClass.getName =>
+          found = !(0 until function.getCapturedArgCount).map(function.getCapturedArg).contains(java.lang.Boolean.TRUE)
+        case _ =>
       }
+      true
     }
-    search.writeObject(rows)
     found
   }
 }

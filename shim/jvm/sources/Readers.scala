@@ -97,19 +97,21 @@ object Readers {
   }
 
   /** As `stoker.planner.redos` spells it: a scan may have pruned a struct's fields. */
-  def shape(dataType: DataType): String = dataType match {
+  private def shape(dataType: DataType): String = dataType match {
     case t: StructType => t.map(field => s"${field.name}(${shape(field.dataType)})").mkString
     case t: ArrayType => shape(t.elementType)
     case t: MapType => shape(t.keyType) + shape(t.valueType)
     case _ => ""
   }
 
+  def isWanted(name: String, dataType: DataType, column: WantedColumn): Boolean = name == column.name && shape(dataType) == column.shape
+
   /** For any range of a table's files, without filters or constants. The columns are among those `known`. */
   def ofFiles(table: FileSourceScanExec, known: Seq[StructField], columns: Seq[WantedColumn]): SparkReader = {
     val relation = table.relation
     val (session, format) = (relation.sparkSession, relation.fileFormat)
     val schema = StructType(columns.map { column =>
-      known.find(field => field.name == column.name && shape(field.dataType) == column.shape)
+      known.find(field => isWanted(field.name, field.dataType, column))
         .filter(_ => columns.count(_.name == column.name) == 1)
         .getOrElse(throw new NativeFailure("an odd file has columns that no one scan of Spark's reads"))
     })

@@ -51,7 +51,7 @@ object SparksScan {
   def giving(scan: FileSourceScanExec, columns: Seq[WantedColumn]): SparksScan = {
     val read = scan.requiredSchema.zip(scan.output)
     val wanted = columns.map { column =>
-      read.collect { case (field, own) if field.name == column.name && Readers.shape(field.dataType) == column.shape => own } match {
+      read.collect { case (field, own) if Readers.isWanted(field.name, field.dataType, column) => own } match {
         case Seq(only) => only
         case _ => throw unfit
       }
