@@ -13,9 +13,12 @@ import pyarrow as pa
 from stoker.native.duckdb import settings, sql, tallies
 from stoker.native.duckdb.database import Connection, Database
 from stoker.native.duckdb.deleted_rows import DeletedRows
+from stoker.native.duckdb.dense_keys import array_bits
+from stoker.native.duckdb.join_sizes import with_join_sizes
 from stoker.native.duckdb.profile import add_profile
 from stoker.native.duckdb.query import to_sql
 from stoker.native.duckdb.scan import scan_sql
+from stoker.native.duckdb.short_decimals import with_short_decimals
 from stoker.native.duckdb.spark_calls import SparkCalls
 from stoker.native.duckdb.spark_scans import SparkScans
 from stoker.native.duckdb.text_scans import TextScans, can_stream
@@ -113,13 +116,14 @@ class DuckDB:
 
             try:
                 self._running.add(connection)
-                query = to_sql(plan, leaf)
+                query = to_sql(with_join_sizes(with_short_decimals(plan, bindings)), leaf)
                 cancellation.on_request(cursor.interrupt)
                 for slot, table in bindings.inputs.items():
                     cursor.register(f"input{slot}", table)
                 # Earlier queries keep their larger parts, so the later ones' must fall fast.
                 buffer = self._buffer // max(running := len(self._running), min(running**2, self._limits.threads))
-                self._last_settings = wanted = settings.for_query(bindings, buffer)
+                arrays = {"perfect_ht_threshold": str(array_bits(plan, bindings, self._limits))}
+                self._last_settings = wanted = settings.for_query(bindings, buffer) | arrays
                 connection.configure(wanted)
                 cancellation.check()
                 with connection.stream(query, batch_rows) as batches:

@@ -12,10 +12,21 @@ _OPAQUE_TRUE = "random() >= 0"
 _FILTERS = 9
 
 
+def _filtered_opaquely(rows: str) -> str:
+    return f"SELECT * EXCLUDE (kept) FROM (SELECT *, {_OPAQUE_TRUE} AS kept FROM ({rows})) WHERE kept"
+
+
+def _ends_in_comparison(plan: p.Plan) -> bool:
+    """With a scalar subquery. DuckDB takes that for a join, and would put it after an anti-join."""
+    if isinstance(plan, p.Project):
+        return _ends_in_comparison(plan.child)
+    return isinstance(plan, p.Filter) and isinstance(plan.child, p.Join) and not plan.child.left_keys
+
+
 def _seeming_small(rows: str) -> str:
     """DuckDB builds its table from the side that seems smaller. Only from the right can it stop at a first match."""
     for _ in range(_FILTERS):
-        rows = f"SELECT * EXCLUDE (kept) FROM (SELECT *, {_OPAQUE_TRUE} AS kept FROM ({rows})) WHERE kept"
+        rows = _filtered_opaquely(rows)
     return rows
 
 
@@ -58,5 +69,7 @@ def join_sql(plan: p.Join, left: str, right: str) -> str:
     if plan.kind == "existence":
         columns = select_list([*left_names, "r.matched IS NOT NULL"])
         return f"SELECT {columns} FROM ({left}) l LEFT JOIN (SELECT *, true AS matched FROM ({right})) r ON {on}"
+    if plan.kind == "anti" and _ends_in_comparison(plan.left):
+        left = _filtered_opaquely(left)
     columns = select_list(left_names + right_names if plan.keeps_right_columns else left_names)
     return f"SELECT {columns} FROM ({left}) l {_JOINS[plan.kind]} JOIN ({right}) r ON {on}"

@@ -57,11 +57,12 @@ REVIEWED = {
     "set when the database is opened, or for each query": """
         allow_unsigned_extensions autoinstall_known_extensions autoload_known_extensions
         disable_database_invalidation disable_parquet_prefetching enable_profiling max_expression_depth
+        perfect_ht_threshold
     """,
     "a choice among ways to the same rows": """
         approximate_join_order_threshold disabled_optimizers dynamic_or_filter_threshold enable_optimizer
         late_materialization_max_rows merge_join_threshold nested_loop_join_threshold ordered_aggregate_threshold
-        parquet_prefetch_column_gap perfect_ht_threshold prefer_range_joins prefetch_all_parquet_files
+        parquet_prefetch_column_gap prefer_range_joins prefetch_all_parquet_files
         standard_vector_size
     """,
     "for SQL that Stoker does not write": """

@@ -6,6 +6,7 @@ from stoker.rewrite.ir.plans import Plan
 from stoker.rewrite.policy import Policy
 from stoker.rewrite.rules.aggregate_before_expand import aggregate_before_expand
 from stoker.rewrite.rules.aggregate_before_join import aggregate_before_join
+from stoker.rewrite.rules.aggregate_shared_rows_once import aggregate_shared_rows_once
 from stoker.rewrite.rules.ask_spark_once import ask_spark_once
 from stoker.rewrite.rules.compare_with_extremes import compare_with_extremes
 from stoker.rewrite.rules.distinct_before_join import distinct_before_join
@@ -36,6 +37,7 @@ RULES: tuple[Callable[[Plan, Policy], Plan], ...] = (
     share_repeated_subplans,
     reduce_by_semi_joins,
     share_reduced_scans,
+    aggregate_shared_rows_once,
 )
 
 

@@ -111,7 +111,7 @@ def _reduced_once(plan: p.Plan) -> p.Plan:
     return plan
 
 
-def share_reduced_scans(root: p.Plan, policy: Policy) -> p.Plan:
+def _share(root: p.Plan, policy: Policy) -> p.Plan:
     uses: dict[int, list[_Use]] = defaultdict(list)
 
     def note(use: _Use) -> p.Plan:
@@ -128,8 +128,6 @@ def share_reduced_scans(root: p.Plan, policy: Policy) -> p.Plan:
             plan = reducer(plan, fields.index(field), rebuilder.visit(dimension), key, "work")
         return p.projected(p.Shared(plan), (plan.columns[fields.index(field)] for field in use.scan.fields))
 
-    if not policy.reduction or policy.single_task_bytes is not None:
-        return root
     _Scans(note).visit(root)
     chosen = {
         source: use
@@ -139,3 +137,11 @@ def share_reduced_scans(root: p.Plan, policy: Policy) -> p.Plan:
     }
     rebuilder = _Scans(shared)
     return p.transform(rebuilder.visit(root), _reduced_once) if chosen else root
+
+
+def share_reduced_scans(root: p.Plan, policy: Policy) -> p.Plan:
+    """A table that has become shared is in turn a small dimension for others."""
+    if not policy.reduction or policy.single_task_bytes is not None:
+        return root
+    shared = _share(root, policy)
+    return shared if shared is root else _share(shared, policy)

@@ -1,15 +1,16 @@
 """Leaves out the reducers that save nothing once it is known where rows move."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
+from stoker.rewrite.analysis.estimates import estimate
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.rules.reduce_by_semi_joins import without_single_uses
 
 
-def _without(root: p.Plan, is_idle: Callable[[p.Join], bool]) -> p.Plan:
+def _without(root: p.Plan, is_idle: Callable[[p.Join], bool], kept: Set[p.Plan] = frozenset()) -> p.Plan:
     """The reducers that save work stay, with the ones that make their dimensions small."""
-    savers = (node.right for node in p.walk(root) if isinstance(node, p.Join) and node.reducer == "work")
-    needed = {node for dimension in savers for node in p.walk(dimension)}
+    savers = (node for node in p.walk(root) if isinstance(node, p.Join) and (node.reducer == "work" or node in kept))
+    needed = {node for saver in savers for node in p.walk(saver.right)} | kept
 
     def needful(plan: p.Plan, rebuilt: p.Plan) -> p.Plan:
         idle = isinstance(plan, p.Join) and plan.reducer == "movement" and plan not in needed and is_idle(plan)
@@ -18,9 +19,28 @@ def _without(root: p.Plan, is_idle: Callable[[p.Join], bool]) -> p.Plan:
     return without_single_uses(p.rebuild(root, needful))
 
 
+def _across_cycles(root: p.Plan) -> set[p.Plan]:
+    """Where two dimensions of a table share a key, one reduces the other. The engine would join both to the table."""
+    joins = [node for node in p.walk(root) if isinstance(node, p.Join)]
+    facts = {child: estimate(join).unfiltered for join in joins if len(join.left_keys) > 1 for child in join.children}
+    return {join for join in joins if join.reducer and estimate(join).unfiltered < facts.get(join.right, 0)}
+
+
+def _stored_once(root: p.Plan) -> p.Plan:
+    """What is stored anyway need not be computed again elsewhere."""
+    stored = {node.child for node in p.walk(root) if isinstance(node, p.Shared) and node.child.children}
+
+    def read(plan: p.Plan, rebuilt: p.Plan) -> p.Plan:
+        if isinstance(plan, p.Shared) and plan.child in stored:
+            return rebuilt.children[0]
+        return p.Shared(rebuilt) if plan in stored else rebuilt
+
+    return p.rebuild(root, read) if stored else root
+
+
 def for_one_task(root: p.Plan) -> p.Plan:
     """Within a task no rows move, and the engine orders the joins itself."""
-    return _without(root, lambda _: True)
+    return _stored_once(_without(root, lambda _: True, _across_cycles(root)))
 
 
 def for_ranges(root: p.Plan) -> p.Plan:

@@ -14,6 +14,7 @@ from tests.rewrite.random_plans import RandomPlans, make_tables
 
 # Random plans seldom or never have what these look for. test_sparks_rows.py and tests/queries do.
 OF_SPECIAL_PLANS = {
+    "aggregate_shared_rows_once",
     "ask_spark_once",
     "distinct_before_join",
     "group_before_sets",

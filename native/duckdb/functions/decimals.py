@@ -90,7 +90,8 @@ def multiply(call: Call, left: str, right: str) -> str:
     digits, scale = a.precision + b.precision, a.scale + b.scale
     if scale > MAX_PRECISION:
         raise Unsupported("a decimal product with more than 38 fractional digits")
-    is_capped = digits > INT64_DIGITS >= max(a.precision, b.precision)  # DuckDB would keep it to 18 digits.
+    # DuckDB would keep it to 18 digits.
+    is_capped = min(digits, call.type.precision) > INT64_DIGITS >= max(a.precision, b.precision)
     product = f"multiply({sql.cast(left, decimal(INT64_DIGITS + 1, a.scale)) if is_capped else left}, {right})"
     if digits <= MAX_PRECISION or scale == call.type.scale:
         return _exact(call, product, digits)

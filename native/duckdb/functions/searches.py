@@ -4,10 +4,13 @@ from stoker.native.duckdb import sql
 from stoker.native.duckdb.functions.binding import by_spark, let
 from stoker.native.duckdb.registry import ANY, scalar, templates, unsupported
 from stoker.native.duckdb.text_sql import constant_number, constant_text, known_number, known_text
-from stoker.rewrite.ir.expressions import Call
+from stoker.rewrite.ir.expressions import Call, Column
 
 _SMALLEST_INT = -(1 << 31)
 _MAX_EDITED = 64
+# From the commonest in English text.
+_LETTERS = " etaoinsrhldcumfpgwybvkxjqz"
+_LEAST_RARER, _LEAST_SOUGHT = 8, 3
 
 templates(
     StartsWith="starts_with({0}, {1})",
@@ -98,6 +101,16 @@ def like_several(call: Call, value: str) -> str:
     return (" AND " if call.name.endswith("All") else " OR ").join(map(test, patterns))
 
 
+def _rare_part(pattern: str) -> str | None:
+    """Text that every match of `%a%b%` holds. DuckDB's search stops at each copy of the first letter that it seeks."""
+    first, *parts = pattern.split("%")
+    if first or "_" in pattern or len(parts) < 3 or not parts[0] or parts[0][0] not in _LETTERS:
+        return None
+    tails = (part[start:] for part in parts for start in range(len(part) - _LEAST_SOUGHT + 1))
+    rarest = max(tails, key=lambda tail: _LETTERS.find(tail[0]), default=" ")
+    return rarest if _LETTERS.find(rarest[0]) >= _LETTERS.find(parts[0][0]) + _LEAST_RARER else None
+
+
 @scalar("Like", escapeChar=ANY)
 def like(call: Call, value: str, pattern: str) -> str:
     """Spark's code takes a pattern that is not a constant and holds the escape character."""
@@ -105,6 +118,8 @@ def like(call: Call, value: str, pattern: str) -> str:
     if text is None:
         escapes = f"contains({pattern}, {sql.text(escape)})"
         return f"CASE WHEN {escapes} THEN {by_spark(call)} ELSE {value} LIKE {pattern} END"
+    if escape not in text and isinstance(call.args[0], Column) and (part := _rare_part(text)):
+        return f"CASE WHEN NOT contains({value}, {sql.text(part)}) THEN false ELSE {value} LIKE {pattern} END"
     if escape not in text:
         return f"{value} LIKE {pattern}"
     return f"{value} LIKE {sql.text(_escaped_by_backslash(call, text, escape))} ESCAPE '\\'"

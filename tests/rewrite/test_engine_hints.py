@@ -1,0 +1,82 @@
+"""What the engine draws from the files' statistics: short decimals, the sizes of joins, and aggregates in arrays."""
+
+from dataclasses import replace
+from decimal import Decimal
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+from stoker.native.duckdb.dense_keys import array_bits
+from stoker.native.duckdb.join_sizes import with_join_sizes
+from stoker.native.duckdb.short_decimals import with_short_decimals
+from stoker.native.engine import Bindings, Limits
+from stoker.rewrite.ir import plans as p
+from stoker.rewrite.ir.expressions import Call, Literal, predicate
+from stoker.rewrite.ir.types import LONG, Type, decimal
+from stoker.rewrite.policy import MIB, Policy
+from tests.rewrite.local_cluster import LocalCluster, write
+from tests.rewrite.random_plans import call
+
+DATE = Type("date")
+PRICES = p.Scan(0, (p.ScanColumn("a", decimal(15, 2)),))
+SQUARES = p.Project(PRICES, (Call("Multiply", PRICES.columns * 2, decimal(31, 4)),))
+
+
+@pytest.mark.parametrize("as_integers", [False, True])
+@pytest.mark.parametrize(
+    ("digits", "statistics", "is_short"),
+    [(999_999_999, True, True), (-999_999_999, True, True), (-(10**9), True, False), (5, False, False)],
+)
+def test_products_are_short_only_where_every_file_bounds_them(tmp_path, as_integers, digits, statistics, is_short):
+    values = [Decimal("0.01"), None, Decimal("-3.00"), Decimal(digits).scaleb(-2)]
+    table, options = pa.table({"a": pa.array(values, pa.decimal128(15, 2))}), {"store_decimal_as_integer": as_integers}
+    first = write(table[:2], tmp_path / "0.parquet", **options)
+    last = write(table[2:], tmp_path / "1.parquet", row_group_size=1, write_statistics=statistics, **options)
+    assert (with_short_decimals(SQUARES, Bindings({0: [first, last]})) != SQUARES) == is_short
+    squares = LocalCluster().table(SQUARES, {0: [first, last]}, Policy()).column(0)
+    assert squares.to_pylist() == [value and value * value for value in values]
+
+
+def test_a_column_that_is_read_at_another_scale_has_no_bound(tmp_path):
+    file = write(pa.table({"a": pa.array([Decimal(999_999_999)], pa.decimal128(9, 0))}), tmp_path / "0.parquet")
+    assert with_short_decimals(SQUARES, Bindings({0: [file]})) == SQUARES
+
+
+def large(source, rows, span):
+    return p.Scan(source, (p.ScanColumn("k", LONG), p.ScanColumn("d", DATE)), rows=rows, spans=(span, 1000))
+
+
+def sized(left, right):
+    plan = with_join_sizes(p.Join(left, right, "inner", left.columns[:1], right.columns[:1]))
+    return [(node.rows, node.distinct) for node in p.walk(plan) if isinstance(node, p.Scan)]
+
+
+def test_a_sparse_key_has_no_more_values_than_the_smaller_table_has_rows():
+    facts = large(0, 40_000_000, 40_000_000)
+    assert sized(facts, large(1, 10_000_000, 40_000_000)) == [(40_000_000, None), (10_000_000, (0, 50_000_000))]
+    assert sized(facts, large(1, 10_000_000, 10_000_000)) == [(40_000_000, None), (10_000_000, None)]
+
+
+def test_a_short_range_of_dates_makes_a_table_smaller():
+    facts = large(0, 40_000_000, 2_000_000)
+    ends = (("GreaterThanOrEqual", 100), ("LessThanOrEqual", 109))
+    days = p.filtered(facts, (predicate(name, facts.columns[1], Literal(day, DATE)) for name, day in ends))
+    assert sized(days, large(1, 2_000_000, 2_000_000))[0] == (2_000_000, None)
+
+
+def test_many_rows_to_a_key_are_aggregated_in_arrays_if_those_fit(tmp_path):
+    keys = [None if row % 1000 == 0 else row % 5000 - 7 for row in range(50_000)]
+    file = write(pa.table({"k": keys}), tmp_path / "0.parquet")
+    scan = p.Scan(0, (p.ScanColumn("k", LONG),), rows=len(keys), spans=(5000,))
+
+    def totals(scan):
+        return p.Aggregate(scan, scan.columns, (call("Sum", scan.columns[0]),))
+
+    def bits(scan, files=(file,), memory=64 * MIB):
+        return array_bits(totals(scan), Bindings({0: files}), Limits(2, memory, Path()))
+
+    assert bits(scan) == 13
+    assert {bits(scan, memory=MIB), bits(scan, (file, file)), bits(replace(scan, rows=9000))} == {12}
+    table = LocalCluster().table(totals(scan), {0: [file]}, Policy())
+    assert dict(zip(*table.to_pydict().values(), strict=True)) == {key: key and 10 * key for key in keys}
