@@ -11,6 +11,7 @@ from typing import Protocol, TypeAlias, TypeVar
 
 import pyarrow as pa
 
+from stoker.native.io.footers import Footer
 from stoker.rewrite.ir.expressions import Literal
 from stoker.rewrite.ir.types import Type
 
@@ -34,10 +35,19 @@ class Vector(Protocol):
 
 
 @dataclass(frozen=True)
+class ParquetFile:
+    """What is parsed of the file may be kept while `footer` lives, since a file that has changed gets another."""
+
+    path: str
+    footer: Footer
+    groups: list[int]
+
+
+@dataclass(frozen=True)
 class ParquetRead:
     """Row groups of files that have one schema. Each bound compares a named column with a value of its own type."""
 
-    files: Sequence[tuple[str, Sequence[int]]]
+    files: Sequence[ParquetFile]
     columns: Sequence[tuple[str, Type]]
     bounds: Sequence[tuple[str, Comparison, Literal]] = ()
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cached_property, reduce
 from itertools import cycle
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 import pylibcudf as plc
@@ -11,6 +12,7 @@ import rmm.mr
 from pylibcudf import Column, Table
 from pylibcudf.binaryop import BinaryOperator
 from pylibcudf.expressions import ASTOperator, ColumnNameReference, Expression, Operation
+from pylibcudf.io.parquet_metadata import FileMetaData, read_parquet_footers
 from pylibcudf.types import NanEquality, NullEquality, NullOrder, NullPolicy, Order, TypeId
 from pylibcudf.unary import UnaryOperator
 from pylibcudf.utils import CUDF_DEFAULT_STREAM  # type: ignore[attr-defined]  # The stubs lack it.
@@ -19,6 +21,7 @@ from rmm.pylibrmm.stream import CudaStreamFlags, Stream
 from stoker.native.arrow_types import arrow_type
 from stoker.native.cudf import kernels as k
 from stoker.native.cudf.literals import to_array
+from stoker.native.io.footers import Footer
 from stoker.rewrite.ir.expressions import Literal
 from stoker.rewrite.ir.types import INTEGER, Type
 
@@ -118,24 +121,19 @@ def _condition(read: k.ParquetRead) -> Expression:
 
 
 def _options(read: k.ParquetRead, condition: Expression | None) -> plc.io.parquet.ParquetReaderOptions:
-    builder = plc.io.parquet.ParquetReaderOptions.builder(plc.io.SourceInfo([path for path, _ in read.files]))
+    builder = plc.io.parquet.ParquetReaderOptions.builder(plc.io.SourceInfo([file.path for file in read.files]))
     options = builder.use_pandas_metadata(False).use_arrow_schema(False).build()
     options.set_column_names(list(dict.fromkeys(name for name, _ in read.columns)))
-    options.set_row_groups([list(groups) for _, groups in read.files])
+    options.set_row_groups([file.groups for file in read.files])
     if condition is not None:
         options.set_filter(condition)
     return options
 
 
-def _read(options: plc.io.parquet.ParquetReaderOptions, stream: Stream) -> plc.io.TableWithMetadata:
-    table = plc.io.parquet.read_parquet(options, stream)
-    stream.synchronize()
-    return table
-
-
 class Libcudf:
     def __init__(self) -> None:
         self._readers = ThreadPoolExecutor(_READERS)
+        self._footers: WeakKeyDictionary[Footer, FileMetaData] = WeakKeyDictionary()
 
     @cached_property
     def _streams(self) -> list[Stream]:
@@ -150,13 +148,22 @@ class Libcudf:
         array: pa.Array = vector.to_arrow(metadata)
         return array.cast(arrow_type(type_))  # Text may come with 64-bit offsets.
 
+    def _read(
+        self, read: k.ParquetRead, options: plc.io.parquet.ParquetReaderOptions, stream: Stream
+    ) -> plc.io.TableWithMetadata:
+        if new := {file.footer: file.path for file in read.files if file.footer not in self._footers}:
+            self._footers.update(zip(new, read_parquet_footers(plc.io.SourceInfo(list(new.values()))), strict=True))
+        table = plc.io.parquet.read_parquet(options, stream, None, [self._footers[file.footer] for file in read.files])
+        stream.synchronize()
+        return table
+
     def read_parquet(self, reads: Sequence[k.ParquetRead]) -> list[list[Column]]:
         # The options only point at their condition, so it needs a name until the read is over.
         conditions = [_condition(read) if read.bounds else None for read in reads]
         # Memory goes back to the stream that read into it, while the default stream may still be using it.
         CUDF_DEFAULT_STREAM.synchronize()
         options = list(map(_options, reads, conditions))
-        started = [self._readers.submit(_read, *pair) for pair in zip(options, cycle(self._streams), strict=False)]
+        started = [self._readers.submit(self._read, *each) for each in zip(reads, options, cycle(self._streams))]
         wait(started)
         tables = [future.result() for future in started]
         found = [dict(zip(t.column_names(include_children=False), t.columns, strict=True)) for t in tables]

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 from stoker.native.cudf.chunks import MAX_ROWS, Chunk
 from stoker.native.cudf.functions.predicates import COMPARISONS
-from stoker.native.cudf.kernels import Comparison, ParquetRead
+from stoker.native.cudf.kernels import Comparison, ParquetFile, ParquetRead
 from stoker.native.cudf.workspace import Workspace
 from stoker.native.failures import Rerun
 from stoker.native.io.footers import FileField, Footer, read_footers
@@ -21,6 +22,7 @@ _CODECS = ("UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD")
 _BOUNDED_KINDS = ("integer", "long", "date")
 # A dictionary hides how long text is, so a row of it is taken to need this much at least.
 _TEXT_BYTES = 24
+_SIZES: WeakKeyDictionary[Footer, dict[tuple[int, Type], list[int]]] = WeakKeyDictionary()
 
 _Layout = tuple[FileField | None, ...]
 _Filtered = tuple[Scan, Expr | None]
@@ -37,7 +39,7 @@ class _Batch:
     layout: _Layout
     partition_values: tuple[Value, ...]
     first_number: int
-    files: list[tuple[str, list[int]]] = field(default_factory=list)
+    files: list[ParquetFile] = field(default_factory=list)
     rows: int = 0
     bytes: int = 0
     doubted: set[int] = field(default_factory=set)
@@ -62,18 +64,21 @@ def _leaves(footer: Footer, layout: _Layout) -> list[tuple[int, Type]]:
     return [(numbers[stored.name], stored.type) for stored in layout if stored]
 
 
-def _size(footer: Footer, number: int, leaves: Sequence[tuple[int, Type]]) -> int:
-    group = footer.metadata.row_group(number)
-    size: int = group.num_rows
-    for leaf, type_ in leaves:
-        column = group.column(leaf)
-        if column.compression not in _CODECS:
-            raise Rerun(f"a file is compressed with {column.compression}")
+def _column_sizes(footer: Footer, leaf: int, type_: Type) -> list[int]:
+    """On the device, for each row group."""
+    known = _SIZES.setdefault(footer, {})
+    if (leaf, type_) not in known:
+        groups = [footer.metadata.row_group(number) for number in range(footer.metadata.num_row_groups)]
+        columns = [(group.num_rows, group.column(leaf)) for group in groups]
+        for _, column in columns:
+            if column.compression not in _CODECS:
+                raise Rerun(f"a file is compressed with {column.compression}")
         if type_.kind == "string":
-            size += max(column.total_uncompressed_size, group.num_rows * _TEXT_BYTES)
+            known[leaf, type_] = [max(column.total_uncompressed_size, rows * _TEXT_BYTES) for rows, column in columns]
         else:
-            size += group.num_rows * (16 if type_.is_decimal else INTEGRAL_BITS.get(type_.kind, 64) // 8)
-    return size
+            width = 16 if type_.is_decimal else INTEGRAL_BITS.get(type_.kind, 64) // 8
+            known[leaf, type_] = [rows * width for rows, _ in columns]
+    return known[leaf, type_]
 
 
 def _batches(scan: Scan, splits: Sequence[Split], chunk_bytes: int) -> list[_Batch]:
@@ -86,14 +91,16 @@ def _batches(scan: Scan, splits: Sequence[Split], chunk_bytes: int) -> list[_Bat
     for split, footer in zip(splits, read_footers(splits, Sources()), strict=True):
         footer.check_sums(split, None if split.is_whole else footer.groups_in(split), scan)
         layout = tuple(footer.stored(c, scan.rules) if c.partition is None else None for c in scan.fields)
-        leaves, values = _leaves(footer, layout), split.partition_values if partitioned else ()
+        sizes = [_column_sizes(footer, *leaf) for leaf in _leaves(footer, layout)]
+        values = split.partition_values if partitioned else ()
         last = batches[-1] if batches else None
         if last and (last.partition_values != values or last.footer.metadata.schema != footer.metadata.schema):
             last = None
         groups: list[int] = []
         numbers = first_numbers(split, footer) if scan.numbered else []
         for number in range(footer.metadata.num_row_groups) if split.is_whole else footer.groups_in(split):
-            rows, size = footer.metadata.row_group(number).num_rows, _size(footer, number, leaves)
+            rows = footer.metadata.row_group(number).num_rows
+            size = rows + sum(column[number] for column in sizes)
             if rows > MAX_ROWS:
                 raise Rerun("a row group has too many rows")
             if not rows:
@@ -105,7 +112,7 @@ def _batches(scan: Scan, splits: Sequence[Split], chunk_bytes: int) -> list[_Bat
                 batches.append(last := _Batch(footer, layout, values, first))
                 groups = []
             if not groups:
-                last.files.append((split.path, groups))
+                last.files.append(ParquetFile(split.path, footer, groups))
                 last.doubted.update(i for i, column in enumerate(scan.fields) if footer.doubts(column, scan.rules))
             groups.append(number)
             last.rows, last.bytes = last.rows + rows, last.bytes + size

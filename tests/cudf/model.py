@@ -159,7 +159,7 @@ class _Kernels:
 
     def _read(self, read):
         def column(name):
-            groups = [(path, Path(path).stat().st_mtime_ns, group) for path, groups in read.files for group in groups]
+            groups = [(f.path, Path(f.path).stat().st_mtime_ns, group) for f in read.files for group in f.groups]
             return self.concatenate([_stored_column(*group, name) for group in groups])
 
         columns = [self.cast(column(name), type_) for name, type_ in read.columns]

@@ -1,6 +1,7 @@
 """The contract of the kernels. The model keeps it everywhere, and a GPU has to keep it too."""
 
 from collections import Counter
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -8,11 +9,14 @@ import pytest
 
 from stoker.native.arrow_types import to_values
 from stoker.native.cudf import self_check
-from stoker.native.cudf.kernels import ParquetRead
+from stoker.native.cudf.kernels import ParquetFile, ParquetRead
 from stoker.native.cudf.literals import to_array
+from stoker.native.io.footers import read_footer
+from stoker.native.io.sources import Sources
 from stoker.rewrite.ir.expressions import Literal
 from stoker.rewrite.ir.types import BOOLEAN, DOUBLE, INTEGER, LONG, STRING, Type, decimal
 from tests.cudf import engines
+from tests.rewrite.local_cluster import split_of
 
 DATE, SHORT = Type("date"), Type("short")
 D0, D1, D2, D4 = (decimal(38, scale) for scale in (0, 1, 2, 4))
@@ -244,13 +248,26 @@ def test_partitions_follow_the_keys_and_the_seed(gpu):
     assert all(parts(list(parts(values, 1)[0]), 2))
 
 
+def parquet_file(path, groups):
+    return ParquetFile(str(path), read_footer(split_of(Path(path)), Sources()), groups)
+
+
+def test_a_replaced_file_is_read_by_its_new_footer(gpu, tmp_path):
+    path, held = tmp_path / "file", []
+    for keys in ([1, 2], [7, 8, 9]):
+        pq.write_table(pa.table({"key": to_array(keys, LONG)}), path)
+        held.append(parquet_file(path, [0]))
+        assert get(gpu, LONG, gpu.read_parquet([ParquetRead(held[-1:], [("key", LONG)])])[0][0]) == keys
+
+
 def test_reading_parquet(gpu, tmp_path):
     narrow, paths = decimal(7, 2), [str(tmp_path / name) for name in ("a [1]", "b")]
     for path, start in zip(paths, (0, 10), strict=True):
         keys = [start, start + 1, N, start + 3, start + 4, start + 5]
         columns = {"key": to_array(keys, INTEGER), "day": to_array(keys, DATE), "price": to_array(keys, narrow)}
         pq.write_table(pa.table(columns), path, row_group_size=2, store_decimal_as_integer=True)
-    files, columns = [(paths[1], [1, 2]), (paths[0], [0])], [("price", D4), ("day", DATE), ("key", LONG)]
+    files = [parquet_file(paths[1], [1, 2]), parquet_file(paths[0], [0])]
+    columns = [("price", D4), ("day", DATE), ("key", LONG)]
     price, _, key = gpu.read_parquet([ParquetRead(files, columns)])[0]
     assert get(gpu, LONG, key) == [N, 13, 14, 15, 0, 1]
     assert get(gpu, D4, price) == [N, 1300, 1400, 1500, 0, 100]
