@@ -29,7 +29,7 @@ test-versions: $(INSTALLED)
 test-lakehouse: $(INSTALLED)
 	$(BIN)/python -m tests.lakehouse $(LAKE_SPARKS) -- $(or $(ARGS),-m 'long or not long')
 
-# Java is needed only to save the fragments, where that folder is not there yet.
+# Without Java, the tests under Spark are skipped, and the fragments must be there already.
 test-gpu: $(INSTALLED) | $(FRAGMENTS)
 	$(BIN)/python -m pip install --editable '.[gpu]'
 	$(BIN)/python -m pytest -m gpu tests/cudf

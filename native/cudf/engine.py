@@ -46,6 +46,7 @@ class Cudf:
         for share in (_SHARE, _SHARE_ON_RETRY):
             space = Workspace(self._gpu, self._pool_bytes // share, self._folder, cancellation)
             try:
+                self._gpu.attach()
                 return space.spill(Execution(space, plan, bindings, self._broadcasts).stream(plan), plan.types)
             except MemoryError:
                 self._broadcasts.clear()

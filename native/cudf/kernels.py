@@ -58,6 +58,9 @@ V = TypeVar("V", bound=Vector)
 class Kernels(Protocol[V]):
     """Any of these may raise `MemoryError`. Row numbers are vectors of `integer`, without NULLs."""
 
+    def attach(self) -> None:
+        """A thread calls this before its first kernel."""
+
     def upload(self, array: pa.Array) -> V: ...
 
     def download(self, vector: V, type_: Type) -> pa.Array:

@@ -12,7 +12,7 @@ import rmm.mr
 from pylibcudf import Column, Table
 from pylibcudf.binaryop import BinaryOperator
 from pylibcudf.expressions import ASTOperator, ColumnNameReference, Expression, Operation
-from pylibcudf.io.parquet_metadata import FileMetaData, read_parquet_footers
+from pylibcudf.io.parquet_metadata import FileMetaData
 from pylibcudf.types import NanEquality, NullEquality, NullOrder, NullPolicy, Order, TypeId
 from pylibcudf.unary import UnaryOperator
 from pylibcudf.utils import CUDF_DEFAULT_STREAM  # type: ignore[attr-defined]  # The stubs lack it.
@@ -130,15 +130,26 @@ def _options(read: k.ParquetRead, condition: Expression | None) -> plc.io.parque
     return options
 
 
+def _parsed(file: k.ParquetFile) -> FileMetaData:
+    """Without the page indexes that `read_parquet_footers` adds, which every read would copy."""
+    size = file.footer.metadata.serialized_size
+    with pa.OSFile(file.path) as source:
+        return FileMetaData.from_bytes(source.read_at(size, source.size() - 8 - size))
+
+
 class Libcudf:
     def __init__(self) -> None:
-        self._readers = ThreadPoolExecutor(_READERS)
+        self._readers = ThreadPoolExecutor(_READERS, initializer=self.attach)
         self._footers: WeakKeyDictionary[Footer, FileMetaData] = WeakKeyDictionary()
 
     @cached_property
     def _streams(self) -> list[Stream]:
         """A read waits much, for its footer and its bytes, so several overlap. All else uses the default stream."""
         return [Stream(flags=CudaStreamFlags.NON_BLOCKING) for _ in range(_READERS)]
+
+    def attach(self) -> None:
+        """A call of CUDA's runtime gives the thread its context, which calls of the driver take for granted."""
+        rmm.mr.available_device_memory()
 
     def upload(self, array: pa.Array) -> Column:
         return Column.from_arrow(array)
@@ -151,8 +162,9 @@ class Libcudf:
     def _read(
         self, read: k.ParquetRead, options: plc.io.parquet.ParquetReaderOptions, stream: Stream
     ) -> plc.io.TableWithMetadata:
-        if new := {file.footer: file.path for file in read.files if file.footer not in self._footers}:
-            self._footers.update(zip(new, read_parquet_footers(plc.io.SourceInfo(list(new.values()))), strict=True))
+        for file in read.files:
+            if file.footer not in self._footers:
+                self._footers[file.footer] = _parsed(file)
         table = plc.io.parquet.read_parquet(options, stream, None, [self._footers[file.footer] for file in read.files])
         stream.synchronize()
         return table

@@ -142,6 +142,9 @@ class Model:
 
 
 class _Kernels:
+    def attach(self):
+        pass
+
     def upload(self, array):
         return from_arrow(array)
 

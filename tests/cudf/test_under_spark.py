@@ -11,7 +11,7 @@ from tests.cudf import save_tpch
 SCALE = 0.1
 CUDF = {"spark.stoker.engine": "cudf", "spark.stoker.gpu.memoryFraction": "0.2"}
 IN_STAGES = {"spark.stoker.singleTask.maxBytes": "0", "spark.stoker.gpu.task.bytes": "2m"}
-MASTERS = ["local[4]", "local-cluster[2,2,1024]"]
+MASTERS = ["local[4]", "local-cluster[2,2,2048]"]
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not shutil.which("java"), reason="Spark needs Java")]
 
@@ -24,7 +24,7 @@ def master(request):
 @pytest.mark.parametrize("gpu", ["device"], indirect=True)
 @pytest.mark.parametrize("name", queries(SCALE))
 def test_tpch(gpu, master, name):
-    spark = sessions.session(**CUDF, **{"spark.master": master})
+    spark = sessions.session(**CUDF, **{"spark.master": master, "spark.executor.memory": "2g"})
     save_tpch.register(spark, SCALE)
     query = queries(SCALE)[name]
     wanted = oracle.answer(spark, query, oracle.STOCK)
