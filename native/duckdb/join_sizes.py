@@ -21,7 +21,7 @@ def _span(scan: p.Scan, index: int) -> int:
 
 
 def _shares_of_days(plan: p.Filter, scan: p.Scan) -> Iterator[float]:
-    limits = list(ranges_in(plan.condition))
+    limits = list(ranges_in(plan.condition, scan))
     for index in {index for index, _ in limits if scan.types[index].kind == "date" and _span(scan, index)}:
         lows = [own.low for column, own in limits if column == index and isinstance(own.low, int)]
         highs = [own.high for column, own in limits if column == index and isinstance(own.high, int)]

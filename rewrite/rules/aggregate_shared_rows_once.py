@@ -18,12 +18,12 @@ _ROWS = Call("Count", (Literal(1, LONG),), LONG)
 
 
 class _Reader(NamedTuple):
-    """An aggregate in terms of the shared columns. `count` is there if it has a filter."""
+    """An aggregate in terms of the shared columns. `rows_kept` is there if it has a filter."""
 
     rows: p.Shared
     keys: tuple[Expr, ...]
     calls: tuple[AggregateCall, ...]
-    count: AggregateCall | None
+    rows_kept: AggregateCall | None
 
 
 def _is_plain(call: AggregateCall) -> bool:
@@ -52,7 +52,7 @@ def _reader(plan: p.Plan) -> _Reader | None:
         rows = rows.child
     calls = (replace(call.map(lambda expr: substitute(expr, columns)), filter=condition) for call in plan.calls)
     keys = tuple(substitute(key, columns) for key in plan.keys)
-    return _Reader(rows, keys, tuple(calls), condition and AggregateCall(_ROWS, filter=condition))
+    return _Reader(rows, keys, tuple(calls), AggregateCall(_ROWS, filter=condition) if condition else None)
 
 
 def aggregate_shared_rows_once(root: p.Plan, policy: Policy) -> p.Plan:
@@ -71,10 +71,11 @@ def aggregate_shared_rows_once(root: p.Plan, policy: Policy) -> p.Plan:
             return rebuilt
         while not isinstance(rebuilt, p.Shared):
             (rebuilt,) = rebuilt.children
-        calls = tuple(dict.fromkeys(call for other in others for call in (*other.calls, other.count) if call))
+        calls = tuple(dict.fromkeys(call for other in others for call in (*other.calls, other.rows_kept) if call))
         groups = p.Shared(p.Aggregate(rebuilt, own.keys, calls))
         results = dict(zip(calls, groups.columns[len(own.keys) :], strict=True))
-        kept = p.filtered(groups, [predicate("GreaterThan", results[own.count], Literal(0, LONG))] if own.count else [])
+        tests = [predicate("GreaterThan", results[own.rows_kept], Literal(0, LONG))] if own.rows_kept else []
+        kept = p.filtered(groups, tests)
         return p.projected(kept, (*groups.columns[: len(own.keys)], *(results[call] for call in own.calls)))
 
     return without_single_uses(p.rebuild(root, change))
