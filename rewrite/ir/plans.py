@@ -473,6 +473,15 @@ def map_children(plan: Plan, change: Callable[[Plan], Plan]) -> Plan:
     return plan if untouched else plan.with_children(children)
 
 
+def replace_at(plan: Plan, path: tuple[int, ...], new: Plan) -> Plan:
+    """`path` has the positions of the children that lead to the subplan."""
+    if not path:
+        return new
+    children = list(plan.children)
+    children[path[0]] = replace_at(children[path[0]], path[1:], new)
+    return plan.with_children(children)
+
+
 def rebuild(plan: Plan, change: Callable[[Plan, Plan], Plan]) -> Plan:
     """From the leaves up, once for each distinct subplan: `change` gets it as it was, and with its new children."""
     done: dict[Plan, Plan] = {}

@@ -4,10 +4,12 @@ from collections.abc import Callable
 
 from stoker.rewrite.ir.plans import Plan
 from stoker.rewrite.policy import Policy
+from stoker.rewrite.rules.aggregate_alike_once import aggregate_alike_once
 from stoker.rewrite.rules.aggregate_before_expand import aggregate_before_expand
 from stoker.rewrite.rules.aggregate_before_join import aggregate_before_join
 from stoker.rewrite.rules.aggregate_shared_rows_once import aggregate_shared_rows_once
 from stoker.rewrite.rules.ask_spark_once import ask_spark_once
+from stoker.rewrite.rules.bound_before_rank import bound_before_rank
 from stoker.rewrite.rules.compare_with_extremes import compare_with_extremes
 from stoker.rewrite.rules.distinct_before_join import distinct_before_join
 from stoker.rewrite.rules.drop_implied_not_null import drop_implied_not_null
@@ -32,12 +34,14 @@ RULES: tuple[Callable[[Plan, Policy], Plan], ...] = (
     aggregate_before_expand,
     aggregate_before_join,
     distinct_before_join,
+    aggregate_alike_once,
     hold_guarded_arguments,
     group_before_sets,
     share_repeated_subplans,
     reduce_by_semi_joins,
     share_reduced_scans,
     aggregate_shared_rows_once,
+    bound_before_rank,
 )
 
 

@@ -15,14 +15,6 @@ from stoker.rewrite.policy import Policy
 _LEAST_SIZE_RATIO = 4
 
 
-def _replace_at(plan: p.Plan, path: tuple[int, ...], new: p.Plan) -> p.Plan:
-    if not path:
-        return new
-    children = list(plan.children)
-    children[path[0]] = _replace_at(children[path[0]], path[1:], new)
-    return plan.with_children(children)
-
-
 def _is_reduced_by(plan: p.Plan, dimension: p.Plan) -> bool:
     if isinstance(plan, p.Join):
         return (plan.kind == "semi" and plan.right == dimension) or _is_reduced_by(plan.left, dimension)
@@ -68,7 +60,7 @@ def _reduce_side(join: p.Join, side: int, pair: int, policy: Policy) -> p.Join:
     reduced = _reduce(target, target_key.index, dimension, found.key, saves)
     if reduced == target:
         return join
-    source = _replace_at(join.children[1 - side], found.path, dimension)
+    source = p.replace_at(join.children[1 - side], found.path, dimension)
     return join.with_children((source, reduced) if side else (reduced, source))
 
 

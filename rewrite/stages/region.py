@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from stoker.rewrite.analysis.estimates import estimate
+from stoker.rewrite.analysis.filters import rank_limit
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir import printer
 from stoker.rewrite.ir.expressions import Column, Literal, WindowCall
@@ -50,7 +51,7 @@ class _Region:
     def flow(self, plan: p.Plan, limit: tuple[WindowCall, Literal] | None = None) -> Flow:
         """A `limit` is the highest rank that matters in the window that the plan ends in."""
         match plan:
-            case p.Filter() if found := windows.rank_limit(plan):
+            case p.Filter() if found := rank_limit(plan):
                 return each(self.flow(plan.child, found), lambda child: plan.with_children([child]))
             case p.Project():
                 return each(self.flow(plan.child, limit), lambda child: plan.with_children([child]))
