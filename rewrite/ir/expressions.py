@@ -226,6 +226,11 @@ def predicate(name: str, *args: Expr) -> Call:
     return Call(name, args, BOOLEAN)
 
 
+def ranking(name: str) -> WindowCall:
+    """`RowNumber`, `Rank` or `DenseRank`."""
+    return WindowCall(Call(name, (), INTEGER), Frame(rows=True, lower=None, upper=Literal(0, INTEGER)))
+
+
 def struct_of(values: Sequence[Expr]) -> Call:
     type_ = struct(value.type for value in values)
     args = tuple(arg for name, value in zip(type_.names, values, strict=True) for arg in (Literal(name, STRING), value))

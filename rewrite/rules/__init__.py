@@ -14,6 +14,8 @@ from stoker.rewrite.rules.compare_with_extremes import compare_with_extremes
 from stoker.rewrite.rules.distinct_before_join import distinct_before_join
 from stoker.rewrite.rules.drop_implied_not_null import drop_implied_not_null
 from stoker.rewrite.rules.group_before_sets import group_before_sets
+from stoker.rewrite.rules.group_by_case import group_by_case
+from stoker.rewrite.rules.group_by_codes import group_by_codes
 from stoker.rewrite.rules.hold_guarded_arguments import hold_guarded_arguments
 from stoker.rewrite.rules.keep_order_past_lists import keep_order_past_lists
 from stoker.rewrite.rules.parse_once import parse_once
@@ -35,6 +37,8 @@ RULES: tuple[Callable[[Plan, Policy], Plan], ...] = (
     aggregate_before_join,
     distinct_before_join,
     aggregate_alike_once,
+    group_by_case,
+    group_by_codes,
     hold_guarded_arguments,
     group_before_sets,
     share_repeated_subplans,

@@ -7,7 +7,6 @@ by that mark too, and each aggregate then takes the groups that have its bit.
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import reduce
 from itertools import combinations
 from typing import NamedTuple
@@ -15,18 +14,17 @@ from typing import NamedTuple
 from stoker.rewrite import partial
 from stoker.rewrite.analysis.estimates import distinct_values, estimate
 from stoker.rewrite.analysis.filters import exclude_each_other, is_total
+from stoker.rewrite.carrying import carried_up
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import (
     TRUE,
     Call,
-    Column,
     Expr,
     Literal,
     columns_in,
     conjunction,
     conjuncts,
     predicate,
-    substitute,
 )
 from stoker.rewrite.ir.types import INTEGER
 from stoker.rewrite.policy import Policy
@@ -100,25 +98,6 @@ def _mark(conditions: Sequence[Expr], exclusive: bool) -> Expr:
     return reduce(lambda left, right: Call("BitwiseOr", (left, right), INTEGER), bits)
 
 
-def _marked(plan: p.Plan, path: tuple[int, ...], conditions: Sequence[Expr], exclusive: bool) -> p.Plan:
-    """The rows for any of the conditions, each with its mark in one more column."""
-    if not path:
-        kept = p.filtered(plan.children[0], _any_of([conjuncts(condition) for condition in conditions]))
-        return p.Project(kept, (*kept.columns, _mark(conditions, exclusive)))
-    side = path[0]
-    below = _marked(plan.children[side], path[1:], conditions, exclusive)
-    if isinstance(plan, p.Project):
-        return p.Project(below, (*plan.exprs, below.columns[-1]))
-    if not isinstance(plan, p.Join):
-        return plan.with_children([below])
-    if side:
-        return replace(plan, right=below)
-    place = len(plan.left.types)
-    moved = [*plan.left.columns, *(Column(place + 1 + column.index, column.type) for column in plan.right.columns)]
-    join = replace(plan, left=below, condition=plan.condition and substitute(plan.condition, moved))
-    return p.Project(join, (*join.columns[:place], *join.columns[place + 1 :], join.columns[place]))
-
-
 def _in_one_pass(shape: _Shape, alike: dict[p.Aggregate, Expr]) -> dict[p.Plan, p.Plan]:
     """What stands for each of the aggregates, which come with their conditions. Nothing, if that would not pay."""
     conditions = list(dict.fromkeys(alike.values()))
@@ -135,7 +114,11 @@ def _in_one_pass(shape: _Shape, alike: dict[p.Aggregate, Expr]) -> dict[p.Plan, 
     if not all(is_total(expr) for call in unshared for expr in call.inputs):
         return {}
 
-    rows, keys = _marked(shape.rows, shape.path, conditions, exclusive), (*shape.keys, *shape.distinct)
+    def marked(below: p.Plan) -> p.Plan:
+        kept = p.filtered(below.children[0], _any_of([conjuncts(condition) for condition in conditions]))
+        return p.Project(kept, (*kept.columns, _mark(conditions, exclusive)))
+
+    rows, keys = carried_up(shape.rows, shape.path, marked), (*shape.keys, *shape.distinct)
     groups = p.Aggregate(rows, (*keys, rows.columns[-1]), calls)
     mark, results = groups.columns[len(keys)], dict(zip(calls, groups.columns[len(keys) + 1 :], strict=True))
 

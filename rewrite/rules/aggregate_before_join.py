@@ -1,7 +1,7 @@
 """Aggregates a table by its key to a dimension, and joins the dimension to those groups, not to the rows.
 
 It applies where the dimension only supplies grouping columns and discards few rows, and where the files' statistics
-show that the groups are few.
+show that the groups are few. The right side of a semi-join counts as grouped by all its columns.
 """
 
 import math
@@ -132,9 +132,18 @@ def _early(plan: p.Aggregate, late: _Late, policy: Policy) -> p.Plan | None:
     return partial.second_step(plan, p.Project(joined, (*(substitute(key, held) for key in keys), *results)))
 
 
+def _ignores_repeats(join: p.Join) -> bool:
+    """Whether only the distinct rows of its right side matter."""
+    is_exact = all(type_.is_plain and not type_.is_nested and not type_.is_floating for type_ in join.right.types)
+    return not join.keeps_right_columns and is_exact and bool(join.right.types) and not p.uses_spark(join)
+
+
 def aggregate_before_join(root: p.Plan, policy: Policy) -> p.Plan:
     def change(plan: p.Plan) -> p.Plan:
-        if not isinstance(plan, p.Aggregate) or not plan.calls or p.uses_spark(plan) or not partial.merges_many(plan):
+        if isinstance(plan, p.Join) and _ignores_repeats(plan):
+            distinct = p.Aggregate(plan.right, plan.right.columns, ())
+            return plan if (changed := change(distinct)) is distinct else replace(plan, right=changed)
+        if not isinstance(plan, p.Aggregate) or p.uses_spark(plan) or not partial.merges_many(plan):
             return plan
         options = (_early(plan, late, policy) for late in _late_joins(plan.child))
         return next(filter(None, options), plan)

@@ -9,12 +9,11 @@ from dataclasses import replace
 from stoker.rewrite.analysis.estimates import estimate
 from stoker.rewrite.analysis.filters import rank_limit
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import FALSE, Call, Column, Frame, Literal, SortKey, WindowCall, predicate
-from stoker.rewrite.ir.types import BOOLEAN, INTEGER
+from stoker.rewrite.ir.expressions import FALSE, Call, Column, Literal, SortKey, predicate, ranking
+from stoker.rewrite.ir.types import BOOLEAN
 from stoker.rewrite.policy import Policy
 
 _SAMPLE_ROWS = 32_768
-_NUMBER = WindowCall(Call("RowNumber", (), INTEGER), Frame(rows=True, lower=None, upper=Literal(0, INTEGER)))
 
 
 def _twice(plan: p.Plan) -> tuple[p.Plan, p.Plan] | None:
@@ -44,7 +43,7 @@ def _bounded(plan: p.Plan, rank: Literal, policy: Policy) -> p.Plan:
     sample = p.Limit(p.Project(some, keys), _SAMPLE_ROWS)
     *partition, value = sample.columns
     order = SortKey(value, plan.order[0].descending, plan.order[0].nulls_first)
-    numbered = p.Window(sample, tuple(partition), (order,), (_NUMBER,))
+    numbered = p.Window(sample, tuple(partition), (order,), (ranking("RowNumber"),))
     bounds = p.Project(p.Filter(numbered, predicate("EqualTo", numbered.columns[-1], rank)), sample.columns)
     joined = p.Join(rows, bounds, "left", plan.partition, tuple(partition))
     beyond = predicate("LessThan" if order.descending else "GreaterThan", keys[-1], joined.columns[-1])

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pyarrow as pa
 
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import AggregateCall, Call, Frame, Literal, SortKey, WindowCall, predicate
-from stoker.rewrite.ir.types import LONG
+from stoker.rewrite.ir.expressions import AggregateCall, Call, Frame, Literal, SortKey, WindowCall, predicate, ranking
+from stoker.rewrite.ir.types import INTEGER, LONG
 from tests.rewrite.local_cluster import write
 
 SIZES = (0, 4, 12, 12, 60, 150)
@@ -127,6 +127,40 @@ class RandomPlans:
         return p.Aggregate(
             expand, expand.columns[:3], (call("Sum", expand.columns[3]), call("Count", expand.columns[3]))
         )
+
+    def levels(self, child):
+        """Grouping sets of three keys, among which is the finest."""
+        child = p.Project(child, tuple(self.column(child) for _ in range(4)))
+        *keys, value = child.columns
+        hidden = [0, *self.random.choices(range(8), k=self.random.randint(1, 6))]
+        ways = (
+            (*(number(None) if bits >> place & 1 else key for place, key in enumerate(keys)), number(way), value)
+            for way, bits in enumerate(hidden)
+        )
+        expand = p.Expand(child, tuple(ways))
+        calls = (call(name, expand.columns[4]) for name in self.random.choices(["Sum", "Count", "Min"], k=3))
+        return p.Aggregate(expand, expand.columns[:4], tuple(calls))
+
+    def alike(self, depth):
+        """Aggregates whose inputs differ in one filter."""
+        scan, seed, parts = self.scan(), self.random.random(), []
+        column, exclusive = self.column(scan), self.random.random() < 0.5
+        for place in range(3):
+            own = [self.condition(scan) for _ in range(self.random.randint(not exclusive, 2))]
+            plan = p.filtered(scan, [predicate("EqualTo", column, number(place))] * exclusive + own)
+            same = RandomPlans(seed)
+            for _ in range(depth):
+                plan = same.join(plan, 0)
+            plan = same.aggregate(plan, 0)
+            parts.append(replace(plan, calls=(*plan.calls, call("Max", self.column(plan.child)))))
+        return p.Union(tuple(parts))
+
+    def first_ranks(self, child):
+        child = p.Union((self.narrowed(p.Shared(child)), self.narrowed(self.scan())))
+        partition = tuple(self.column(child) for _ in range(self.random.randint(0, 2)))
+        ranked = p.Window(child, partition, self.sorted(child).keys[: self.random.randint(1, 2)], (ranking("Rank"),))
+        name, bound = self.random.choice(["LessThan", "LessThanOrEqual", "EqualTo"]), self.random.randint(0, 5)
+        return p.Filter(ranked, predicate(name, ranked.columns[-1], Literal(bound, INTEGER)))
 
     def window(self, child, _depth):
         total = WindowCall(call("Sum", self.column(child)), Frame(rows=True, lower=None, upper=None))

@@ -14,15 +14,24 @@ from tests.rewrite.random_plans import RandomPlans, make_tables
 
 # Random plans seldom or never have what these look for. test_sparks_rows.py and tests/queries do.
 OF_SPECIAL_PLANS = {
+    "aggregate_alike_once",
     "aggregate_shared_rows_once",
     "ask_spark_once",
+    "bound_before_rank",
     "distinct_before_join",
     "group_before_sets",
+    "group_by_case",
+    "group_by_codes",
     "hold_guarded_arguments",
     "keep_order_past_lists",
     "parse_once",
     "skip_variants",
     "spell_out_null_checks",
+}
+MADE_FOR = {
+    "aggregate_alike_once": lambda plans, seed: plans.alike(seed % 3),
+    "aggregate_before_expand": lambda plans, seed: plans.levels(plans.plan(seed % 2)),
+    "bound_before_rank": lambda plans, seed: plans.first_ranks(plans.plan(seed % 2)),
 }
 OF_ANY_PLAN = [rule for rule in RULES if rule.__name__ not in OF_SPECIAL_PLANS]
 ONE_TASK = Policy(reduction_min_rows=0)
@@ -67,8 +76,8 @@ def as_spark_joins(plan, seed):
     return replace(plan, streams=seed // 2 % 2, merges=seed % 3 == 0 and bool(plan.left_keys))
 
 
-def check_rule(rule, tables, count):
-    plans = ((seed, random_plan(seed)) for seed in range(100 * count))
+def check_rule(rule, tables, count, make=random_plan):
+    plans = ((seed, make(seed)) for seed in range(100 * count))
     changed = ((seed, plan, new) for seed, plan in plans if (new := rule(plan, ONE_TASK)) != plan)
     for _ in range(count):
         seed, plan, rewritten = next(changed)
@@ -84,6 +93,13 @@ def check_policy(policy, tables, seeds):
 @pytest.mark.parametrize("rule", OF_ANY_PLAN)
 def test_rule_keeps_the_rows(rule, tables):
     check_rule(rule, tables, 40)
+
+
+@pytest.mark.parametrize("count", [15, pytest.param(150, marks=pytest.mark.long)])
+@pytest.mark.parametrize("name", MADE_FOR)
+def test_rule_keeps_the_rows_of_plans_made_for_it(name, count, tables):
+    (rule,) = (rule for rule in RULES if rule.__name__ == name)
+    check_rule(rule, tables, count, lambda seed: MADE_FOR[name](RandomPlans(seed), seed))
 
 
 @pytest.mark.parametrize("name", POLICIES)
