@@ -28,7 +28,7 @@ def _strings(plan: p.Aggregate, policy: Policy) -> list[Expr]:
     for key in plan.keys:
         if key.type == STRING:
             table, path, (value,) = source_of(plan.child, [key])
-            is_small = estimate(table).rows * _LEAST_ROWS_PER_CODE <= rows
+            is_small = 0 < estimate(table).rows * _LEAST_ROWS_PER_CODE <= rows
             if path and is_table(table) and is_small and is_total(value) and not any(map(p.uses_spark, p.walk(table))):
                 by_table[path].append(key)
     return max(by_table.values(), key=len, default=[])
