@@ -36,7 +36,8 @@ def run(arguments: list[str]) -> int:
     known = queries(options.scale)
     texts = {name: known[name] for name in names}
     if options.against:
-        return peers.run_against(f"TPC-H at scale {options.scale:g}", options, tables, texts, properties)
+        rig = peers.rig_for(options, tables, properties)
+        return peers.run_against(f"TPC-H at scale {options.scale:g}", options, rig, texts, ranked=True)
     use_own_pyspark(find_spark())
     lakehouse = Lakehouse(format_, package, tables) if format_ else None
     defaults = {"spark.master": options.master or "local[*]"} | (lakehouse.properties if lakehouse else {})

@@ -47,5 +47,5 @@ def run(arguments: list[str]) -> int:
     properties = shared.prepare(options)
     peers.check_installed(options.against)
     tables = ensure_data(options.scale, options.data)
-    chosen = {name: texts[name] for name in names}
-    return peers.run_against(f"TPC-DS at scale {options.scale:g}", options, tables, chosen, properties)
+    rig, chosen = peers.rig_for(options, tables, properties), {name: texts[name] for name in names}
+    return peers.run_against(f"TPC-DS at scale {options.scale:g}", options, rig, chosen, ranked=True)

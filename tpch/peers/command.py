@@ -14,7 +14,7 @@ from stoker.launch.installation import find_spark
 from stoker.native.worker.resources import machine_memory
 from stoker.tpch import options as shared
 from stoker.tpch.peers import display
-from stoker.tpch.peers.engines import COMET_SPARK, ENGINES, Rig
+from stoker.tpch.peers.engines import COMET_SPARK, ENGINES, Rig, Work
 from stoker.tpch.peers.standings import contest
 
 _SAIL_NEEDS = {"pysail": "pysail", "grpc": "grpcio", "grpc_status": "grpcio-status", "zstandard": "zstandard"}
@@ -31,6 +31,7 @@ def add_options(parser: argparse.ArgumentParser, default: str | None) -> None:
     add("--against", type=_engines, default=default, metavar="NAMES", help="any of spark,duckdb,sail,comet")
     add("--memory", type=settings.size, metavar="SIZE", help="each engine's total (default: half the machine's)")
     add("--timeout", type=float, default=600, metavar="SECONDS", help="the limit for one query (default: 600)")
+    add("--warm", action="store_true", help="run everything once before the timed rounds, not just the first")
 
 
 def check_installed(engines: list[str]) -> None:
@@ -41,23 +42,20 @@ def check_installed(engines: list[str]) -> None:
         raise StokerError("Comet needs Spark {}.{}: point SPARK_HOME at one, for all the engines.".format(*COMET_SPARK))
 
 
-def run_against(
-    subject: str,
-    options: argparse.Namespace,
-    tables: Mapping[str, Path],
-    queries: Mapping[str, str],
-    properties: dict[str, str],
-) -> int:
-    """The status is 1 if Stoker fails a query, or differs from Spark."""
+def rig_for(options: argparse.Namespace, tables: Mapping[str, Path], properties: dict[str, str]) -> Rig:
     cores, memory = os.cpu_count() or 1, (options.memory or machine_memory() // 2) >> 20
-    rig = Rig({name: str(path) for name, path in tables.items()}, cores, memory, properties)
-    standings = contest(options.against, rig, queries, options.rounds, options.timeout)
-    title = f"{subject}, {cores} cores, {memory / 1024:.1f} GiB"
-    display.print_table(title, standings)
+    return Rig({name: str(path) for name, path in tables.items()}, cores, memory, properties)
+
+
+def run_against(subject: str, options: argparse.Namespace, rig: Rig, suite: Mapping[str, Work], ranked: bool) -> int:
+    """The status is 1 if Stoker fails a query or a job, or differs from Spark."""
+    standings = contest(options.against, rig, suite, options.rounds, options.timeout, options.warm)
+    title = f"{subject}, {rig.cores} cores, {rig.memory / 1024:.1f} GiB"
+    display.print_table(title, standings, ranked)
     with shared.writing_results():
         if options.json:
             document = {"title": title, "spark_version": find_spark().version, "engines": standings}
             options.json.write_text(json.dumps(document, indent=2, default=dataclasses.asdict) + "\n", "utf-8")
         if options.chart:
-            display.save_chart(title, standings, options.chart)
+            display.save_chart(title, standings, ranked, options.chart)
     return int(any(timing.failure or timing.differs for timing in standings["stoker"].values()))

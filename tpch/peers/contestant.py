@@ -1,4 +1,4 @@
-"""An engine's process. It is sent its rig and then queries, and answers each, all as lines of JSON."""
+"""An engine's process. It is sent its rig and then queries or jobs, and answers each, all as lines of JSON."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from stoker.launch.errors import StokerError
-from stoker.tpch.peers.engines import Rig
+from stoker.tpch.peers.engines import Rig, Work
 
 _START_SECONDS = 900  # Comet's jar may have to be fetched.
 
@@ -32,12 +32,12 @@ class Contestant(ExitStack):
                 stdout=subprocess.PIPE,
                 stderr=self.enter_context(log.open("wb")),
                 cwd=folder,
-                env=os.environ | {"TMPDIR": folder, "SPARK_LOCAL_DIRS": folder},
+                env=os.environ | {"PYSPARK_PYTHON": sys.executable, "TMPDIR": folder, "SPARK_LOCAL_DIRS": folder},
                 start_new_session=True,
             )
         )
         self.callback(self._kill)
-        if "failure" in self.ask(asdict(rig), _START_SECONDS):
+        if "failure" in self.ask(rig, _START_SECONDS):
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(10)  # Its last words come after its pipe has closed.
             last = log.read_text("utf-8", "replace").strip().rpartition("\n")[2]
@@ -48,12 +48,12 @@ class Contestant(ExitStack):
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
 
-    def ask(self, message: object, seconds: float) -> dict[str, Any]:
+    def ask(self, message: Rig | Work, seconds: float | None) -> dict[str, Any]:
         """An answer without "seconds" means that the process is of no further use."""
         assert self._process.stdin
         assert self._process.stdout
         with suppress(BrokenPipeError):
-            os.write(self._process.stdin.fileno(), json.dumps(message).encode() + b"\n")
+            os.write(self._process.stdin.fileno(), json.dumps(message, default=asdict).encode() + b"\n")
         if not select.select([self._process.stdout], [], [], seconds)[0]:
             return {"failure": f"it took over {seconds:g} s"}
         answer: dict[str, Any] = json.loads(self._process.stdout.readline() or '{"failure": "its process died"}')

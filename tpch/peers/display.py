@@ -1,11 +1,13 @@
-"""The standings as a table and as a chart."""
+"""The standings as a table and as a chart.
+
+Where the engines are `ranked`, as on TPC, a failure counts as the time limit. Elsewhere an engine may lack what a job
+needs, so one that failed has no total.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
 
-from stoker.tpch.peers.standings import Timing
-
-_Standings = dict[str, dict[str, Timing]]
+from stoker.tpch.peers.standings import Standings, Timing
 
 
 def _total(timings: Mapping[str, Timing]) -> float:
@@ -19,35 +21,48 @@ def _cell(timing: Timing) -> str:
     return f"{timing.median:.2f}{spread}{' differs' * timing.differs}"
 
 
-def print_table(title: str, standings: _Standings) -> None:
+def _speedup(standings: Standings, *names: str) -> str:
+    """Spark's time for these over Stoker's, if both have one."""
+    if "spark" not in standings:
+        return ""
+    spark, stoker = ({name: standings[engine][name] for name in names} for engine in ("spark", "stoker"))
+    if any(timing.failure for timing in (*spark.values(), *stoker.values())):
+        return ""
+    return "differs" if any(t.differs for t in stoker.values()) else f"{_total(spark) / _total(stoker):.1f}x"
+
+
+def print_table(title: str, standings: Standings, ranked: bool) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
 
+    names = list(standings["stoker"])
     table = Table(title=f"{title}: median seconds", box=box.SIMPLE, show_footer=True)
-    table.add_column("Query", "Total")
+    table.add_column("Query" if ranked else "Name", "Total")
     for engine, timings in standings.items():
-        table.add_column(engine, f"{_total(timings):.2f}", justify="right")
-    for name in standings["stoker"]:
-        table.add_row(name, *(_cell(timings[name]) for timings in standings.values()))
+        whole = ranked or not any(timing.failure for timing in timings.values())
+        table.add_column(engine, f"{_total(timings):.2f}" * whole, justify="right")
+    if gains := "spark" in standings:
+        table.add_column("Stoker's speed-up", _speedup(standings, *names), justify="right")
+    for name in names:
+        cells = [_cell(timings[name]) for timings in standings.values()]
+        table.add_row(name, *cells, *[_speedup(standings, name)] * gains)
     Console(width=120).print(table)
     for engine, timings in standings.items():
         for name, timing in timings.items():
             if timing.failure:
-                print(f"{engine} failed {name}, which counts as the time limit: {timing.failure}")
+                print(f"{engine} failed {name}{', which counts as the time limit' * ranked}: {timing.failure}")
 
 
-def save_chart(title: str, standings: _Standings, path: Path) -> None:
-    from matplotlib.figure import Figure
+def save_chart(title: str, standings: Standings, ranked: bool, path: Path) -> None:
+    from stoker.tpch import chart
 
-    totals = dict(
-        sorted(((engine, _total(timings)) for engine, timings in standings.items()), key=lambda pair: -pair[1])
-    )
-    figure = Figure(figsize=(7, 1.2 + 0.45 * len(totals)), layout="constrained")
-    axes = figure.subplots()
-    colours = ["#d9480f" if engine == "stoker" else "#9aa5b1" for engine in totals]
-    axes.bar_label(axes.barh(list(totals), list(totals.values()), color=colours), fmt="%.1f s", padding=3)
-    axes.set(title=title, xlabel="seconds for all queries")
-    axes.margins(x=0.12)
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=150)
+    if ranked:
+        chart.save_ranking(title, {engine: _total(timings) for engine, timings in standings.items()}, path)
+    else:
+        names = list(standings["stoker"])
+        seconds = {
+            engine: [None if timing.failure else timing.median for timing in timings.values()]
+            for engine, timings in standings.items()
+        }
+        chart.save_bars(title, names, seconds, [_speedup(standings, name) for name in names], path)

@@ -1,24 +1,29 @@
-"""Sets up one engine as its own docs advise, and answers queries. `Contestant` starts this, and tells its protocol."""
+"""Sets up one engine as its own docs advise, and runs its work. `Contestant` starts this, and tells its protocol."""
 
 import atexit
+import importlib
 import json
 import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
+from stoker.answers.rows import Rows
 from stoker.launch.errors import StokerError
 from stoker.launch.installation import find_spark, use_own_pyspark
+from stoker.launch.names import JARS, items
 from stoker.tpch.data import register
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+TIME_ZONE = "spark.sql.session.timeZone"
 COMET_SPARK = (4, 1)
+_PACKAGES = "spark.jars.packages"
 _COMET = "org.apache.datafusion:comet-spark-spark4.1_2.13:1.2.0"
 # Those in the suites' queries that DuckDB spells another way.
 _SPARK_FUNCTIONS = r"""
@@ -26,7 +31,6 @@ CREATE MACRO regexp_like(text, pattern) AS regexp_matches(text, pattern);
 CREATE MACRO regexp_replace(text, pattern, new) AS
     system.main.regexp_replace(text, pattern, replace(new, '$', '\'), 'g');
 """
-Engine = Callable[[str], Sequence[Sequence[Any]]]
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,34 @@ class Rig:
     properties: dict[str, str]
 
 
+@dataclass(frozen=True)
+class Job:
+    """A PySpark job's module and the folder of its data. With `generate`, it makes that many rows there instead."""
+
+    module: str
+    data: str
+    generate: int | None = None
+
+
+Work = str | Job
+Engine = Callable[[Work, str], Rows]  # It is given an empty folder for what a job writes.
+
+
 def _on_session(builder: "SparkSession.Builder", rig: Rig) -> Engine:
     spark = builder.getOrCreate()
     register(spark, rig.tables)
-    return lambda query: spark.sql(query).collect()
+
+    def run(work: Work, out: str) -> Rows:
+        if isinstance(work, str):
+            return spark.sql(work).collect()
+        job = importlib.import_module(work.module)
+        if work.generate:
+            job.generate(spark, work.data, work.generate)
+            return []
+        rows: Rows = job.run(spark, work.data, out).collect()
+        return rows
+
+    return run
 
 
 def _builder(rig: Rig, heap_share: float, own: dict[str, str]) -> "SparkSession.Builder":
@@ -71,17 +99,23 @@ def _stoker(rig: Rig) -> Engine:
 
 
 def _comet(rig: Rig) -> Engine:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
     own = {
-        "spark.jars.packages": _COMET,
         "spark.plugins": "org.apache.spark.CometPlugin",
         "spark.shuffle.manager": "org.apache.spark.sql.comet.execution.shuffle.CometShuffleManager",
         "spark.comet.exec.forceShuffledHashJoin": "true",
         "spark.memory.offHeap.enabled": "true",
         "spark.memory.offHeap.size": f"{rig.memory * 2 // 3}m",
     }
-    engine = _on_session(_builder(rig, 1 / 3, own), rig)
+    builder = _builder(rig, 1 / 3, own)
+    if not any("comet-spark" in jar for jar in items(rig.properties, JARS)):
+        builder = builder.config(_PACKAGES, ",".join([*items(rig.properties, _PACKAGES), _COMET]))
+    engine = _on_session(builder, rig)
     # If its library does not load, Comet only logs that, and this would time plain Spark.
-    if "Comet" not in engine(f"EXPLAIN SELECT * FROM {next(iter(rig.tables))}")[0][0]:
+    pq.write_table(pa.table({"n": [1]}), "probe.parquet")
+    if "Comet" not in engine("EXPLAIN SELECT * FROM parquet.`./probe.parquet`", "")[0][0]:
         raise StokerError("its plans hold no operator of Comet's")
     return engine
 
@@ -96,7 +130,10 @@ def _sail(rig: Rig) -> Engine:
     server = SparkConnectServer("127.0.0.1", 0)
     server.start()
     atexit.register(server.stop)  # This also holds the server, which would stop if it were collected.
-    return _on_session(SparkSession.builder.remote(f"sc://127.0.0.1:{server.listening_address[1]}"), rig)
+    builder = SparkSession.builder.remote(f"sc://127.0.0.1:{server.listening_address[1]}")
+    if zone := rig.properties.get(TIME_ZONE):
+        builder = builder.config(TIME_ZONE, zone)
+    return _on_session(builder, rig)
 
 
 def _duckdb(rig: Rig) -> Engine:
@@ -108,7 +145,7 @@ def _duckdb(rig: Rig) -> Engine:
     database.execute(_SPARK_FUNCTIONS)
     for name, path in rig.tables.items():
         database.read_parquet(path).create_view(name)
-    return lambda query: database.sql(query.replace("`", '"')).fetchall()
+    return lambda query, _: database.sql(str(query).replace("`", '"')).fetchall()
 
 
 ENGINES = {"stoker": _stoker, "spark": _spark, "duckdb": _duckdb, "sail": _sail, "comet": _comet}
@@ -118,20 +155,23 @@ def _plain(value: object) -> float | str:
     return float(value) if isinstance(value, Decimal) else str(value)
 
 
+def _answer(engine: Engine, message: str | dict[str, Any]) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as out:
+        began = time.perf_counter()
+        try:
+            answer: dict[str, Any] = {"rows": engine(message if isinstance(message, str) else Job(**message), out)}
+        except Exception as error:  # Each engine has errors of its own.
+            answer = {"failure": " ".join(str(error).split())[:200] or type(error).__name__}
+        return answer | {"seconds": time.perf_counter() - began}
+
+
 def main() -> None:
     with os.fdopen(os.dup(1), "w") as answers:
         os.dup2(2, 1)  # Whatever an engine prints goes to the log.
         engine = ENGINES[sys.argv[1]](Rig(**json.loads(sys.stdin.readline())))
         print("{}", file=answers, flush=True)
         for line in sys.stdin:
-            began = time.perf_counter()
-            try:
-                answer: dict[str, Any] = {"rows": engine(json.loads(line))}
-            except Exception as error:  # Each engine has errors of its own.
-                answer = {"failure": " ".join(str(error).split())[:200]}
-            print(
-                json.dumps(answer | {"seconds": time.perf_counter() - began}, default=_plain), file=answers, flush=True
-            )
+            print(json.dumps(_answer(engine, json.loads(line)), default=_plain), file=answers, flush=True)
 
 
 if __name__ == "__main__":

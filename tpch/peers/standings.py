@@ -2,17 +2,17 @@
 
 import statistics
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from stoker.answers.rows import Rows, same_across_engines
+from stoker.answers.rows import Rows, difference_beyond_sums, same_across_engines
 from stoker.tpch.peers.contestant import Contestant
-from stoker.tpch.peers.engines import Rig
+from stoker.tpch.peers.engines import Rig, Work
 
 
 @dataclass
 class Timing:
-    """One query on one engine. After a `failure`, the time limit stands for its time."""
+    """One query or job on one engine. After a `failure`, the time limit stands for its time."""
 
     runs: list[float] = field(default_factory=list)
     failure: str | None = None
@@ -23,36 +23,58 @@ class Timing:
         return statistics.median(self.runs)
 
 
+Standings = dict[str, dict[str, Timing]]
+
+
 def _measure(
-    engine: str, rig: Rig, queries: Mapping[str, str], rounds: int, limit: float, reference: dict[str, Rows]
+    engine: str,
+    rig: Rig,
+    suite: Mapping[str, Work],
+    rounds: int,
+    limit: float,
+    warm: bool,
+    agrees: Callable[[str, Rows], bool],
 ) -> dict[str, Timing]:
-    """Each round runs the whole suite. The first engine to answer a query sets its reference."""
-    timings = {name: Timing() for name in queries}
-    pending = [name for _ in range(rounds) for name in queries]
-    while pending:
+    """Each round runs the whole suite. A process that is lost is replaced, and the new one is warmed up again."""
+    timings = {name: Timing() for name in suite}
+    pending = [name for _ in range(rounds) for name in suite]
+    while pending := [name for name in pending if not timings[name].failure]:
+        sound = [name for name, timing in timings.items() if not timing.failure]
+        turns = [(name, False) for name in (sound if warm else sound[:1])] + [(name, True) for name in pending]
         with Contestant(engine, rig) as contestant:
-            warm_up = next((queries[name] for name, timing in timings.items() if not timing.failure), "SELECT 1")
-            answer = contestant.ask(warm_up, limit)
-            if "seconds" not in answer:  # Its own run would end the same way.
-                name = next(name for name, timing in timings.items() if not timing.failure)
-                timings[name] = Timing([limit], answer["failure"])
-            while "seconds" in answer and (pending := [name for name in pending if not timings[name].failure]):
-                answer = contestant.ask(queries[name := pending.pop(0)], limit)
+            for name, timed in turns:
+                if timings[name].failure:
+                    continue
+                answer = contestant.ask(suite[name], limit)
                 if "failure" in answer:
                     timings[name] = Timing([limit], answer["failure"])
-                else:
+                elif timed:
+                    pending.remove(name)
                     timings[name].runs.append(answer["seconds"])
-                    wanted = reference.setdefault(name, answer["rows"])
-                    timings[name].differs |= not same_across_engines(wanted, answer["rows"])
-                print(f"{engine} {name}: {answer.get('failure') or format(answer['seconds'], '.2f')}", file=sys.stderr)
-        pending = [name for name in pending if not timings[name].failure]
+                    timings[name].differs |= not agrees(name, answer["rows"])
+                outcome = answer.get("failure") or format(answer["seconds"], ".2f")
+                print(f"{engine} {name}{'' if timed else ', to warm up'}: {outcome}", file=sys.stderr)
+                if "seconds" not in answer:
+                    break
     return timings
 
 
 def contest(
-    engines: Sequence[str], rig: Rig, queries: Mapping[str, str], rounds: int, limit: float
-) -> dict[str, dict[str, Timing]]:
-    """By engine, then by query. Spark runs first, if it takes part, so that its answers are the reference."""
+    engines: Sequence[str], rig: Rig, suite: Mapping[str, Work], rounds: int, limit: float, warm: bool = False
+) -> Standings:
+    """By engine, then by name. The first answer is the reference, so Spark runs first if it takes part.
+
+    An engine warms up on the first of the suite, or with `warm` on all of it.
+    """
     reference: dict[str, Rows] = {}
-    order = sorted(engines, key=lambda engine: engine != "spark")
-    return {engine: _measure(engine, rig, queries, rounds, limit, reference) for engine in order}
+
+    def roughly(name: str, rows: Rows) -> bool:
+        return same_across_engines(reference.setdefault(name, rows), rows)
+
+    def exactly(name: str, rows: Rows) -> bool:
+        return difference_beyond_sums(reference.setdefault(name, rows), rows) is None
+
+    return {
+        engine: _measure(engine, rig, suite, rounds, limit, warm, exactly if engine == "stoker" else roughly)
+        for engine in sorted(engines, key=lambda engine: engine != "spark")
+    }

@@ -1,0 +1,1 @@
+"""Everyday batch jobs: text, JSON, nested data, windows and writes."""

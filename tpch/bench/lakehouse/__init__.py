@@ -1,0 +1,1 @@
+"""Jobs on Delta and Iceberg tables, and exports to other formats."""
