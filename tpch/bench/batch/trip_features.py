@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.functions import pandas_udf
 
 from stoker.tpch.bench.draws import draw, pick
 
@@ -35,7 +34,7 @@ def generate(spark: SparkSession, data_dir: str, rows: int) -> None:
 
 
 def run(spark: SparkSession, data_dir: str, out_dir: str) -> DataFrame:
-    @pandas_udf("double")
+    @F.pandas_udf("double")  # type: ignore[attr-defined, untyped-decorator]
     def distance_km(lat1: pd.Series, lon1: pd.Series, lat2: pd.Series, lon2: pd.Series) -> pd.Series:
         north, east = np.radians(lat2 - lat1), np.radians(lon2 - lon1)
         chord = np.sin(north / 2) ** 2 + np.cos(np.radians(lat1)) * np.cos(np.radians(lat2)) * np.sin(east / 2) ** 2

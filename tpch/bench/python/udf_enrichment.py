@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.functions import pandas_udf
 
 from stoker.tpch.bench.draws import draw, pick
 
@@ -33,7 +32,7 @@ def run(spark: SparkSession, data_dir: str, out_dir: str) -> DataFrame:
     domain = F.udf(lambda email: email.split("@")[1].lower(), "string", useArrow=False)
     family = F.udf(lambda code: re.sub("[^a-z]", "", code.lower()) if code else "none", "string", useArrow=True)
 
-    @pandas_udf("long")
+    @F.pandas_udf("long")  # type: ignore[attr-defined, untyped-decorator]
     def points(amount: pd.Series, discount: pd.Series) -> pd.Series:
         return (10 * np.sqrt(amount * (1 - discount.fillna(0)))).astype("int64")
 
