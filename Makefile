@@ -12,7 +12,7 @@ INSTALLED := .venv/installed
 TREE := build/mypy/stoker
 GPU_STUBS := build/gpu-stubs
 
-.PHONY: tpch test test-long test-versions test-lakehouse test-gpu lint install
+.PHONY: tpch test test-long test-versions test-lakehouse test-gpu golden lint install
 
 tpch: $(INSTALLED)
 	$(BIN)/python -m stoker tpch --scale $(SCALE) $(ARGS)
@@ -28,6 +28,9 @@ test-versions: $(INSTALLED)
 
 test-lakehouse: $(INSTALLED)
 	$(BIN)/python -m tests.lakehouse $(LAKE_SPARKS) -- $(or $(ARGS),-m 'long or not long')
+
+golden: $(INSTALLED)
+	UPDATE_GOLDEN=1 $(BIN)/python -m pytest -n 0 -m '' -k test_plan tests/queries/test_tpch.py tests/queries/test_tpcds.py
 
 # Without Java, the tests under Spark are skipped, and the fragments must be there already.
 test-gpu: $(INSTALLED) | $(FRAGMENTS)

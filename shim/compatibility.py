@@ -1,8 +1,14 @@
-"""The compatibility page, made from the planner's registries. `python -m stoker.compatibility` prints it."""
+"""The compatibility page, made from Stoker's registries and Spark's. `python -m stoker.compatibility` prints it."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
+from pyspark.sql import SparkSession
+
+from stoker import sql_functions
+from stoker.launch.installation import find_spark
 from stoker.native.duckdb import functions, registry  # noqa: F401  (importing `functions` fills the registry)
 from stoker.planner.operators import TRANSLATORS
 
@@ -92,42 +98,91 @@ An aggregate that is not listed below, or a form of one that its note leaves out
 
 ## The engine's functions
 
-These go by the name of the class that Spark's optimizer leaves in the plan, as they do in a report's plan. One class
-often serves several SQL functions, and Spark rewrites many more, such as `nvl`, `left` and `bool_or`, into those below.
-`avg` runs as a sum and a count. A scalar form or value that a note leaves out goes to Spark's code, within the region.
+These are Spark 4.3's names in SQL, and most have the same name in `pyspark.sql.functions`. The second column has the
+names that a report's plan shows. A function is in several rows if the types of its arguments decide between them.
+A scalar form or value that a note leaves out goes to Spark's code, within the region.
 Where a note says that a value is rerun, Spark runs that whole region after all."""
+_STEPS = """
+### Operators of SQL, and other steps
+
+No function has these names. They stand for syntax, such as `a[0]` or `date - date`, for parts of other functions, and
+for steps that Spark or Stoker adds to a plan."""
+_REST = """
+## Spark's other functions
+
+Spark turns some of these into constants, operators or the functions above, as it does `now` and `window`. The others
+go to Spark's code or stay on Spark, by the rules [above](#functions-that-sparks-code-computes).
+"""
+RELEASE = (4, 3)
+_KINDS = {"agg_funcs": "Aggregate", "window_funcs": "Window", "generator_funcs": "Generators"}
+# The planner turns these into other functions or into operators, so the engine has no entry for them.
+_PLANNED = {
+    "Average": "As a sum and a count.",
+    **dict.fromkeys(("Explode", "PosExplode", "Inline", "Stack"), ""),
+}
+_Row = tuple[set[str], set[str]]
 
 
-def _table(title: str, table: Mapping[str, registry.Lowering]) -> Iterator[str]:
-    families: dict[str, dict[str, list[str]]] = {}
-    for name, lowering in sorted(table.items()):
-        note = (inspect.getdoc(lowering) or "").partition("\n")[0]
-        families.setdefault(lowering.__module__.rpartition(".")[2], {}).setdefault(note, []).append(name)
-    yield from ("", f"### {title}", "", "| Family | Functions | Note |", "| --- | --- | --- |")
-    for family, notes in sorted(families.items()):
-        for note, names in sorted(notes.items()):
-            cells = (family.replace("_", " "), ", ".join(f"`{name}`" for name in names), note.replace("|", "\\|"))
-            yield f"| {' | '.join(cells)} |"
+def notes() -> dict[str, str]:
+    """For each class of Spark's that runs natively."""
+    lowerings = registry.SCALARS | registry.AGGREGATES | registry.WINDOW_FUNCTIONS
+    return {name: (inspect.getdoc(own) or "").partition("\n")[0] for name, own in lowerings.items()} | _PLANNED
 
 
-def _names(text: str) -> str:
-    return ", ".join(f"`{name}`" for name in text.split())
+def _names(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in sorted(names))
 
 
-def page() -> str:
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
+    yield ""
+    for cells in (headers, ["---"] * len(headers), *rows):
+        yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def _title(group: str) -> str:
+    word = group.removesuffix("_funcs")
+    return _KINDS.get(group) or (word.upper() if word in ("csv", "json", "url", "xml") else word.title())
+
+
+def _functions(spark: SparkSession) -> Iterator[str]:
+    known = notes()
+    groups: dict[str, dict[str, _Row]] = {}
+    steps, rest = set(known), set()
+    for function in sql_functions.built_in(spark):
+        classes = sql_functions.classes_of(spark, function, known)
+        steps -= classes
+        if not classes and function.name not in (*BY_SPARKS_CODE.split(), *EXCEPTIONS):
+            rest.add(function.name)
+        for name in classes:
+            row = groups.setdefault(_title(function.group), {}).setdefault(known[name], (set(), set()))
+            row[0].add(function.name)
+            row[1].add(name)
+    for title, rows in sorted(groups.items()):
+        yield f"\n### {title}"
+        cells = ((_names(names), ", ".join(sorted(classes)), note) for note, (names, classes) in sorted(rows.items()))
+        yield from _table(("Functions", "In a plan", "Note"), cells)
+    yield _STEPS
+    by_note = groupby(sorted(steps, key=known.__getitem__), known.__getitem__)
+    yield from _table(("In a plan", "Note"), ((", ".join(sorted(names)), note) for note, names in by_note))
+    yield from (_REST, f"{_names(rest)}.")
+
+
+def page(spark: SparkSession) -> str:
     operators = ", ".join(
         f"`{name.rpartition('.')[2].removesuffix('Exec')}`" for name in TRANSLATORS if "RDDScan" not in name
     )
-    exceptions = "\n".join(f"| {_names(names)} | {why} |" for names, why in EXCEPTIONS.items())
+    exceptions = "\n".join(f"| {_names(names.split())} | {why} |" for names, why in EXCEPTIONS.items())
+    sparks = _names(BY_SPARKS_CODE.split())
     return "\n".join(
-        [
-            _INTRODUCTION.format(operators=operators, sparks=_names(BY_SPARKS_CODE), exceptions=exceptions),
-            *_table("Scalar", registry.SCALARS),
-            *_table("Aggregate", registry.AGGREGATES),
-            *_table("Window", registry.WINDOW_FUNCTIONS),
-        ]
+        [_INTRODUCTION.format(operators=operators, sparks=sparks, exceptions=exceptions), *_functions(spark)]
     )
 
 
+def main() -> None:
+    if find_spark().release != RELEASE:
+        sys.exit("This page has the names of Spark {}.{}, so it needs that release.".format(*RELEASE))
+    print(page(SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false").getOrCreate()))
+
+
 if __name__ == "__main__":
-    print(page())
+    main()

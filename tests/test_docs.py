@@ -11,10 +11,29 @@ from stoker import compatibility, settings
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("module", [settings, compatibility], ids=lambda module: module.__name__)
-def test_generated_page_is_current(module):
-    page = ROOT / "docs" / f"{module.__name__.removeprefix('stoker.')}.md"
-    assert page.read_text("utf-8") == module.page() + "\n", f"run: python -m {module.__name__} > docs/{page.name}"
+def generated(name):
+    """The page, and what to say if it is out of date."""
+    return (ROOT / "docs" / f"{name}.md").read_text("utf-8"), f"run: python -m stoker.{name} > docs/{name}.md"
+
+
+def test_settings_page_is_current():
+    page, advice = generated("settings")
+    assert page == settings.page() + "\n", advice
+
+
+def test_compatibility_page_has_each_native_function_with_its_note():
+    page, advice = generated("compatibility")
+    rows = re.findall(r"([\w., ]+) \| ((?:\\\||[^|\n])*) \|$", page.partition("## The engine's")[2], re.MULTILINE)
+    listed = {name.strip(): note.replace("\\|", "|") for names, note in rows for name in names.split(",")}
+    assert listed == compatibility.notes() | {"In a plan": "Note"}, advice
+
+
+@pytest.mark.long
+def test_compatibility_page_is_current(spark):
+    if not spark.version.startswith("{}.{}".format(*compatibility.RELEASE)):
+        pytest.skip("the page has another Spark's names")
+    page, advice = generated("compatibility")
+    assert page == compatibility.page(spark) + "\n", advice
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "spark-conf").glob("*.conf")), ids=lambda path: path.name)

@@ -2,6 +2,7 @@ import random
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from tests import oracle
 from tests.functions import values
@@ -197,6 +198,7 @@ def test_agrees_with_spark(spark, group, ansi):
     check(spark, group, ansi)
 
 
+@pytest.mark.runs("ToPrettyString")
 def test_show_prints_as_spark_does(spark, tmp_path):
     table = values.times().select(["ts1", "nt2", "dt2"])[:200]
     for name in ("b2", "l2", "x2"):

@@ -99,6 +99,7 @@ def events(spark, tmp_path):
     return f"parquet.`{path}`"
 
 
+@pytest.mark.runs("PreciseTimestampConversion")
 def test_time_windows(spark, events):
     oracle.compare(spark, f"SELECT window.start, window.end, count(*) FROM {events} GROUP BY window(ts, '1 hour')")
 

@@ -9,7 +9,7 @@ import pytest
 from pyspark.errors import AnalysisException
 
 import stoker
-from stoker import compatibility
+from stoker import compatibility, sql_functions
 from tests.oracle import STOCK, answer, assert_same, configured, place
 
 # Otherwise Spark would compute the examples as it plans them.
@@ -44,17 +44,9 @@ class Example:
 
 
 def examples(spark):
-    registry = spark._jsparkSession.sessionState().functionRegistry()
-    names = registry.listFunction()
-    for name in (names.apply(index) for index in range(names.size())):
-        info, settings = registry.lookupFunction(name).get(), {}
-        for statement in re.findall(
-            r"> ((?:SELECT|SET) .*?);$", info.getExamples(), re.MULTILINE | re.DOTALL | re.IGNORECASE
-        ):
-            if found := re.fullmatch(r"SET (\S+?)\s*=\s*(\S+)", statement, re.IGNORECASE):
-                settings[found[1]] = found[2]
-            elif statement.upper().startswith("SELECT"):
-                yield Example(name.funcName(), info.getGroup() not in NOT_SCALAR, statement, tuple(settings.items()))
+    for function in sql_functions.built_in(spark):
+        for example in function.examples:
+            yield Example(function.name, function.group not in NOT_SCALAR, example.query, example.settings)
 
 
 def planned(spark, example):

@@ -156,6 +156,7 @@ def test_every_read_of_unusual_documents(spark):
     check(spark, Group("unusual", unusual, [_unsettled(text, 1) for text in texts]), True)
 
 
+@pytest.mark.runs("JsonTuple")
 def test_json_tuple(spark, tmp_path):
     pq.write_table(pa.concat_tables([ordinary().select(["s"]), unusual()]), path := tmp_path / "texts.parquet")
     report = compare(spark, f"SELECT s, json_tuple(s, 'a', 'o', 'd', 'absent') FROM parquet.`{path}`")

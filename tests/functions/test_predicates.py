@@ -77,15 +77,18 @@ def numbers(spark, tmp_path):
     return lambda: spark.read.parquet(str(tmp_path / "numbers.parquet"))
 
 
+@pytest.mark.runs("AtLeastNNonNulls")
 def test_dropping_rows_with_few_values(spark, numbers):
     oracle.compare(spark, lambda: numbers().dropna(thresh=3))
 
 
+@pytest.mark.runs("AssertNotNull")
 def test_asserting_that_values_are_present(spark, numbers):
     objects, path = spark._jvm.org.apache.spark.sql.catalyst.expressions.objects, spark._jvm.PythonUtils.toSeq([])
     present = wrapped(spark, lambda value: objects.AssertNotNull(value, path), "i2").alias("present")
     oracle.compare(spark, lambda: numbers().where("i2 + 0L = 1 OR i2 > 5").select(present))
 
 
+@pytest.mark.runs("MakeDecimal", "UnscaledValue", "NormalizeNaNAndZero")
 def test_short_decimals_are_summed_as_integers(spark, numbers):
     oracle.compare(spark, lambda: numbers().groupBy("f1").agg(F.sum("n1"), F.avg("n1")))

@@ -35,6 +35,7 @@ def test_sketches_merge(spark, rest):
 
 
 @pytest.mark.parametrize(("more", "rest"), [("", ""), (", sum(DISTINCT id % 7)", "GROUP BY id % 3")])
+@pytest.mark.runs("HyperLogLogPlusPlus", "SketchUnion", "SketchEstimate")
 def test_beside_distinct_aggregates(spark, more, rest):
     calls = f"approx_count_distinct(DISTINCT id % 5), approx_count_distinct(id), count(DISTINCT id % 5){more}"
     compare(spark, f"SELECT {calls} FROM range(9000) {rest}", variants=({}, DISTRIBUTED))

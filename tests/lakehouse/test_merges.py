@@ -96,6 +96,7 @@ def _modes(mode):
     return {f"write.{kind}.mode": mode for kind in ("delete", "update", "merge")}
 
 
+@pytest.mark.runs("MatchedTwice")
 def test_an_upsert_into_iceberg(spark):
     assert "MergeRows" in Twins(spark, "iceberg", **_modes("merge-on-read")).natively(UPSERT).native_operators
 

@@ -114,6 +114,7 @@ def test_operator_under_other_settings(spark, name):
     compare(spark, query, ordered=name in ORDERED, settings=settings, variants=({}, DISTRIBUTED, SHUFFLED, FORCE_RERUN))
 
 
+@pytest.mark.runs("SingleRow")
 def test_subquery_of_several_rows_raises_sparks_error(spark):
     compare(spark, "SELECT id, (SELECT k FROM u) FROM v", "rerun", raises="SCALAR_SUBQUERY_TOO_MANY_ROWS")
 

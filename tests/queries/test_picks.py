@@ -52,6 +52,7 @@ def test_the_pick_is_sparks_own(spark, name):
 
 
 @pytest.mark.parametrize("format_", ["csv", "json"])
+@pytest.mark.runs("Place")
 def test_picks_from_text_follow_sparks_pieces(spark, tmp_path, format_):
     with configured(spark, STOCK):
         rows = spark.range(6000, numPartitions=3).selectExpr("id", "id % 500 AS k")

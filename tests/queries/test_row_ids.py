@@ -43,6 +43,7 @@ def test_an_id_that_shows_holds_back_only_what_is_beneath_it(spark, query, scans
     assert (report.spark_operators.count("Scan parquet"), report.native_operators.count("Scan parquet")) == scans
 
 
+@pytest.mark.runs("Untied")
 def test_tied_groups_come_in_sparks_order(spark):
     report = compare(spark, f"SELECT g FROM {SUMS} ORDER BY tied, o LIMIT 3", "rerun", ordered=True)
     assert report.reruns == ["sorted groups tie, and their order shows"]

@@ -121,6 +121,7 @@ def long(*values):
     ],
     ids=str,
 )
+@pytest.mark.runs("CsvLine")
 def test_csv(written, values, options):
     columns = 's AS `#s`, t AS ` t, "x`, n, b, x, f, m, fine, d, ts, ntz'
     report = written(f"SELECT {columns} FROM {values}", "csv", **options)
@@ -137,6 +138,7 @@ def test_csv(written, values, options):
     ],
     ids=str,
 )
+@pytest.mark.runs("JsonLine")
 def test_json(written, values, options):
     assert 0 < written(f"SELECT *, {NESTED} FROM {values}", "json", **options).metrics["valuesBySpark"] < 500
 

@@ -1,6 +1,5 @@
-"""TPC-H: exact and wholly native, with golden plans. Set UPDATE_GOLDEN=1 to write the plans anew."""
+"""TPC-H: exact and wholly native, with golden plans."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -9,10 +8,10 @@ from stoker.rewrite.ir import printer
 from stoker.tpch import ensure_data, queries
 from tests import sessions
 from tests.oracle import DISTRIBUTED, FORCE_RERUN, compare, configured, region_of
+from tests.queries.golden_plans import assert_golden, skip_other_sparks
 
 SCALE = 0.01
 QUERIES = queries(SCALE)
-GOLDEN = Path(__file__).parent / "golden"
 # With this, the tiny tables are reduced as those of scale 10 are.
 SCALED = {"spark.stoker.semiJoinReduction.minRows": "100"}
 SPREAD = DISTRIBUTED | {"spark.stoker.task.bytes": "1m"}
@@ -34,10 +33,6 @@ def test_answer(tpch, name):
 
 @pytest.mark.parametrize("name", QUERIES)
 def test_plan(tpch, name):
-    if not tpch.version.startswith("4.3"):
-        pytest.skip("the plans are those of Spark 4.3")
+    skip_other_sparks(tpch)
     with configured(tpch, SCALED):
-        text = "\n".join(printer.lines(region_of(tpch.sql(QUERIES[name])))) + "\n"
-    if os.environ.get("UPDATE_GOLDEN"):
-        (GOLDEN / f"{name}.txt").write_text(text, "utf-8")
-    assert text == (GOLDEN / f"{name}.txt").read_text("utf-8")
+        assert_golden(name, printer.lines(region_of(tpch.sql(QUERIES[name]))))

@@ -27,6 +27,7 @@ def spark(tmp_path_factory):
     return tables.register(sessions.session(**settings))
 
 
+@pytest.mark.runs("UserFunction")
 def test_function_stays_inside_the_fragment_and_also_runs_on_spark(spark):
     query = "SELECT shout(SHOUT(s)), sum(scaled(n, i)) FROM u WHERE scaled(n, 2) > 100 GROUP BY 1"
     compare(spark, query, variants=({}, DISTRIBUTED, FORCE_RERUN))
