@@ -1,9 +1,11 @@
 """The compatibility page, made from Stoker's registries and Spark's. `python -m stoker.compatibility` prints it."""
 
 import inspect
+import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
 from pyspark.sql import SparkSession
 
@@ -173,15 +175,16 @@ def page(spark: SparkSession) -> str:
     )
     exceptions = "\n".join(f"| {_names(names.split())} | {why} |" for names, why in EXCEPTIONS.items())
     sparks = _names(BY_SPARKS_CODE.split())
-    return "\n".join(
-        [_INTRODUCTION.format(operators=operators, sparks=sparks, exceptions=exceptions), *_functions(spark)]
-    )
+    introduction = _INTRODUCTION.format(operators=operators, sparks=sparks, exceptions=exceptions)
+    return "\n".join([introduction, *_functions(spark)])
 
 
 def main() -> None:
     if find_spark().release != RELEASE:
         sys.exit("This page has the names of Spark {}.{}, so it needs that release.".format(*RELEASE))
-    print(page(SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false").getOrCreate()))
+    logging.disable()  # PySpark logs each example that it can't analyse.
+    quiet: dict[str, Any] = {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false", "spark.log.level": "OFF"}
+    print(page(SparkSession.builder.master("local[1]").config(map=quiet).getOrCreate()))
 
 
 if __name__ == "__main__":

@@ -93,4 +93,5 @@ def classes_of(spark: SparkSession, function: Function, known: Collection[str]) 
     """Those of the `known` classes that the function can become. Which one may depend on its arguments' types."""
     if function.maker in known:
         return {function.maker}
-    return {name for call in _calls(spark, function) if (name := _class_of(call, known)) in known}
+    found = {_class_of(call, known) for call in _calls(spark, function) if call.deterministic()}
+    return {name for name in (*found, function.maker.removesuffix("ExpressionBuilder")) if name in known}

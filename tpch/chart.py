@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -19,34 +20,38 @@ def _axes(title: str, width: float, height: float) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def save_bars(
-    title: str, names: Sequence[str], seconds: Mapping[str, Sequence[float | None]], notes: Sequence[str], path: Path
-) -> None:
-    """A bar for each engine in each name's group, with a note above. None stands for a failure."""
-    width = 0.8 / len(seconds)
+class Bar(NamedTuple):
+    """Without `seconds`, the engine failed."""
+
+    seconds: float | None
+    mark: str = ""
+
+
+def save_bars(title: str, names: Sequence[str], engines: Mapping[str, Sequence[Bar]], path: Path) -> None:
+    """A group for each name, with a bar for each engine."""
+    width = 0.8 / len(engines)
     figure, axes = _axes(title, max(7, 1 + 0.55 * len(names)), 4.5)
-    for place, (engine, times) in enumerate(seconds.items()):
-        heights = [time or 0 for time in times]
-        label = engine if None in times else f"{engine}, {sum(heights):.1f} s"
+    for place, (engine, bars) in enumerate(engines.items()):
+        heights = [bar.seconds or 0 for bar in bars]
+        label = engine if any(bar.seconds is None for bar in bars) else f"{engine}, {sum(heights):.1f} s"
         middles = [x - 0.4 + width * (place + 0.5) for x in range(len(names))]
-        bars = axes.bar(middles, heights, width, color=_COLOURS[engine.lower()], label=label)
-        axes.bar_label(bars, ["failed" * (time is None) for time in times], padding=2, rotation=90, fontsize=7)
-    for x, note in enumerate(notes):
-        top = max(times[x] or 0 for times in seconds.values())
-        axes.annotate(note, (x, top), xytext=(0, 3), textcoords="offset points", ha="center", fontsize=8)
+        drawn = axes.bar(middles, heights, width, color=_COLOURS[engine.lower()], label=label)
+        axes.bar_label(drawn, [bar.mark for bar in bars], padding=3, rotation=90, fontsize=8)
     slanted = max(map(len, names)) > 4
     axes.set_xticks(range(len(names)), names, rotation=35 * slanted, ha="right" if slanted else "center")
     axes.set_ylabel("seconds")
-    axes.margins(x=0.01, y=0.08)
-    figure.legend(loc="outside lower center", ncols=len(seconds), frameon=False)
+    axes.margins(x=0.01, y=0.14)
+    figure.legend(loc="outside lower center", ncols=len(engines), frameon=False)
     figure.savefig(path, dpi=150)
 
 
 def save_chart(results: Results, path: Path) -> None:
     queries = results.queries
-    seconds = {"Spark": [q.spark_seconds for q in queries], "Stoker": [q.stoker_seconds for q in queries]}
-    notes = [f"{query.speedup:.1f}x" if query.equal else "differs" for query in queries]
-    save_bars(f"{results.title}: {results.speedup:.1f}x", [query.name for query in queries], seconds, notes, path)
+    engines = {
+        "Spark": [Bar(query.spark_seconds) for query in queries],
+        "Stoker": [Bar(q.stoker_seconds, f"{q.speedup:.1f}x" if q.equal else "differs") for q in queries],
+    }
+    save_bars(f"{results.title}: {results.speedup:.1f}x", [query.name for query in queries], engines, path)
 
 
 def save_ranking(title: str, totals: Mapping[str, float], path: Path) -> None:

@@ -1,6 +1,7 @@
 """`--against`."""
 
 import json
+import re
 
 import pytest
 
@@ -58,3 +59,10 @@ def test_against_spark_and_duckdb(tmp_path):
     engines = json.loads((tmp_path / "out.json").read_text())["engines"]
     assert list(engines) == ["spark", "stoker", "duckdb"]
     assert all((len(t["runs"]), t["differs"]) == (2, False) for timings in engines.values() for t in timings.values())
+
+
+@pytest.mark.parametrize(("warm", "warm_ups"), [(False, ["a"]), (True, ["a", "b"])])
+def test_warm_ups_are_not_timed(capsys, warm, warm_ups):
+    timings = contest(["duckdb"], RIG, {"a": "SELECT 1", "b": "SELECT 2"}, 1, 60, warm)["duckdb"]
+    assert [len(timing.runs) for timing in timings.values()] == [1, 1]
+    assert re.findall(r"(\w+), to warm up", capsys.readouterr().err) == warm_ups

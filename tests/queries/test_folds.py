@@ -155,7 +155,13 @@ def test_distinct_values_stay_on_spark_with_their_scan(spark):
 @pytest.mark.parametrize(
     ("value", "key", "where"),
     [
-        (rough("i"), "string(id % 128)", "rerun"),
+        pytest.param(rough("i"), "string(id % 128)", "rerun", marks=pytest.mark.runs("CollectRows", "Unsorted")),
+        pytest.param(
+            f"string(percentile_approx(x, {SHARES}))",
+            "k",
+            "rerun",
+            marks=[pytest.mark.long, pytest.mark.runs("IsNaNOrNegativeZero")],
+        ),
         *(
             pytest.param(*case, marks=pytest.mark.long)
             for case in [
@@ -164,7 +170,6 @@ def test_distinct_values_stay_on_spark_with_their_scan(spark):
                 ("histogram_numeric(i, 2)", "k", "spark"),
                 ("mode(s)", "string(k)", "rerun"),
                 (f"percentile_approx(id / 7, {SHARES})", "string(k)", "native"),
-                (f"string(percentile_approx(x, {SHARES}))", "k", "rerun"),
                 (f"string(percentile_approx(IF(b, double('NaN'), i), {SHARES}))", "k", "rerun"),
             ]
         ),

@@ -46,13 +46,14 @@ SPARKS_OWN = {
 }
 
 
-@pytest.mark.parametrize("name", SPARKS_OWN)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.runs("Place")] * (name == "after a sort")) for name in SPARKS_OWN]
+)
 def test_the_pick_is_sparks_own(spark, name):
     compare(spark, SPARKS_OWN[name], settings=SMALL_PIECES, variants=BOTH)
 
 
 @pytest.mark.parametrize("format_", ["csv", "json"])
-@pytest.mark.runs("Place")
 def test_picks_from_text_follow_sparks_pieces(spark, tmp_path, format_):
     with configured(spark, STOCK):
         rows = spark.range(6000, numPartitions=3).selectExpr("id", "id % 500 AS k")

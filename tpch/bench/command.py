@@ -20,7 +20,7 @@ def run(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="stoker bench", description=__doc__)
     add = parser.add_argument
     add("suite", choices=[*QUERY_SUITES, *JOB_SUITES])
-    add("--rows", type=positive, metavar="N", help="the size of the data (default: what takes a few minutes)")
+    add("--rows", type=positive, metavar="N", help="the size of the data (default: by suite)")
     add("--data", type=Path, metavar="DIR", help="where generated data is kept (default: in your cache)")
     add("--only", nargs="+", metavar="NAME", help="the queries or jobs to run (default: all)")
     shared.add_run_options(parser)

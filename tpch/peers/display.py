@@ -57,12 +57,13 @@ def print_table(title: str, standings: Standings, ranked: bool) -> None:
 def save_chart(title: str, standings: Standings, ranked: bool, path: Path) -> None:
     from stoker.tpch import chart
 
+    def bar(engine: str, name: str) -> chart.Bar:
+        if (timing := standings[engine][name]).failure:
+            return chart.Bar(None, "failed")
+        return chart.Bar(timing.median, "differs" * timing.differs or _speedup(standings, name) * (engine == "stoker"))
+
     if ranked:
         chart.save_ranking(title, {engine: _total(timings) for engine, timings in standings.items()}, path)
     else:
         names = list(standings["stoker"])
-        seconds = {
-            engine: [None if timing.failure else timing.median for timing in timings.values()]
-            for engine, timings in standings.items()
-        }
-        chart.save_bars(title, names, seconds, [_speedup(standings, name) for name in names], path)
+        chart.save_bars(title, names, {engine: [bar(engine, name) for name in names] for engine in standings}, path)
