@@ -2,8 +2,11 @@
 
 import sys
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import cache, cached_property
+from functools import cache
+from operator import attrgetter
+from typing import ClassVar
 
 
 class Unsupported(Exception):
@@ -14,38 +17,32 @@ class Unsupported(Exception):
 
 
 @cache
-def field_names(cls: type, only_compared: bool = False) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(cls) if field.compare or not only_compared)
+def field_names(cls: type) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(cls))
+
+
+@cache
+def _key_of(cls: type) -> Callable[[object], object]:
+    return attrgetter("__class__", *(field.name for field in fields(cls) if field.compare))
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
     """Subclasses are `@dataclass(frozen=True, eq=False)`, so that they keep the cached hash."""
 
-    @cached_property
-    def _key(self) -> tuple[object, ...]:
-        cls: type = type(self)
-        return tuple(getattr(self, name) for name in field_names(cls, only_compared=True))
-
-    @cached_property
-    def _hash(self) -> int:
-        return hash((type(self), self._key))
+    _hash: ClassVar[int] = 0  # Until the node has its own.
 
     def __hash__(self) -> int:
+        if not self._hash:
+            cls: type = type(self)
+            self.__dict__["_hash"] = hash(_key_of(cls)(self))
         return self._hash
 
     def __eq__(self, other: object) -> bool:
         if self is other:
             return True
-        return (
-            isinstance(other, Node)
-            and type(other) is type(self)
-            and (self._hash, self._key)
-            == (
-                other._hash,
-                other._key,
-            )
-        )
+        cls: type = type(self)
+        return type(other) is cls and hash(self) == hash(other) and (key := _key_of(cls))(self) == key(other)
 
 
 def allow_deep_plans() -> None:

@@ -6,7 +6,7 @@ import org.apache.spark.SparkContext
 import org.apache.spark.api.plugin.{DriverPlugin, ExecutorPlugin, PluginContext, SparkPlugin}
 import org.apache.spark.sql.SparkSessionExtensions
 import org.apache.spark.sql.execution.QueryExecution
-import org.apache.spark.sql.execution.stoker.{CacheSerializer, Checkpoints, CheckpointScans, ColumnarOutput, DeltaSizeCounts, DeltaWrites, Driver, Probe, Reports, Restarts, SeededFilters, StokerStrategy, Worker}
+import org.apache.spark.sql.execution.stoker.{CacheSerializer, Checkpoints, CheckpointScans, ColumnarOutput, DeltaSizeCounts, DeltaWrites, Driver, Probe, Reports, Restarts, SeededFilters, StokerStrategy, WarmUp, Worker}
 
 /** The value for `spark.plugins`. */
 class StokerPlugin extends SparkPlugin {
@@ -42,6 +42,7 @@ class StokerPlugin extends SparkPlugin {
 class StokerExtensions extends (SparkSessionExtensions => Unit) {
   override def apply(extensions: SparkSessionExtensions): Unit = {
     extensions.injectPostHocResolutionRule(_ => DeltaSizeCounts)
+    extensions.injectCheckRule(session => _ => WarmUp.begin(session.sessionState.planner))
     extensions.injectPlannerStrategy(_ => DeltaWrites)
     extensions.injectPlannerStrategy(session => new StokerStrategy(() => session.sessionState.planner))
     extensions.injectPlannerStrategy(session => new CheckpointScans(() => session.sessionState.planner))

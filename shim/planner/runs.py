@@ -119,6 +119,7 @@ def _stage(stage: Stage, plain: bool) -> m.StageOrder:
         tasks,
         stage.repeatable,
         INLINE_BYTES // len(tasks) if stage.collected else 0,
+        any(fragment.sink.final for fragment in stage.fragments),
         _readers(stage),
         redos.scope(stage, plain),
     )

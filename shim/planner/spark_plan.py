@@ -42,7 +42,7 @@ class SparkNode:
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.data.output)
 
-    @property
+    @cached_property
     def types(self) -> tuple[Type, ...]:
         return tuple(parse_type(column.data_type) for column in self.data.output)
 
@@ -114,11 +114,14 @@ def parse_value(data: Any) -> Value:
 
 def find(source: object, *kinds: str, outside: str | None = None) -> Iterator[SparkExpression]:
     """The outermost expressions of these kinds, in an expression or in lists of them."""
-    if isinstance(source, list | tuple):
-        for item in source:
-            yield from find(item, *kinds, outside=outside)
-    elif isinstance(source, SparkExpression):
-        if source.kind in kinds:
-            yield source
-        elif source.kind != outside:
-            yield from find(source.children, *kinds, outside=outside)
+    pending = [source]
+    while pending:
+        if not (item := pending.pop()):
+            continue
+        if isinstance(item, SparkExpression):
+            if item.kind in kinds:
+                yield item
+            elif item.kind != outside:
+                pending += item.children[::-1]
+        elif isinstance(item, list | tuple):
+            pending += item[::-1]

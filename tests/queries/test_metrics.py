@@ -27,7 +27,7 @@ def test_tasks_have_input_metrics(spark):
     (job,) = context.statusTracker().getJobIdsForGroup("measured")
     (stage,) = context.statusTracker().getJobInfo(job).stageIds
     data = context._jsc.sc().statusStore().lastStageAttempt(stage)
-    assert (data.inputRecords(), data.shuffleWriteRecords()) == (1500, 2)  # A block, and the record that closes it.
+    assert (data.inputRecords(), data.shuffleWriteRecords()) == (1500, 0)
     assert data.inputBytes() > 1500
 
 

@@ -6,7 +6,7 @@ import pytest
 from pyspark.sql import functions as F
 
 import stoker
-from tests.oracle import DISTRIBUTED, FORCE_RERUN, STOCK, configured, place
+from tests.oracle import DISTRIBUTED, FORCE_RERUN, STOCK, answer, assert_same, configured, place
 
 QUERY = "SELECT g, s, sum(n) AS total, max(ts) AS latest FROM t GROUP BY g, s ORDER BY g, s"
 
@@ -101,3 +101,21 @@ def test_region_travels_to_executors_inside_a_larger_plan(spark, tmp_path):
     frame.write.partitionBy("g").parquet(str(tmp_path / "out"))
     assert "HashAggregate" in stoker.report(frame).native_operators
     assert spark.read.parquet(str(tmp_path / "out")).agg(F.sum("count")).first()[0] == 1500
+
+
+def shuffle_bytes(spark):
+    context = spark.sparkContext._jsc.sc()
+    context.listenerBus().waitUntilEmpty()
+    return context.statusStore().executorList(True).head().totalShuffleWrite()
+
+
+@pytest.mark.parametrize(
+    ("rows", "shuffled"), [(0, False), (3000, False), pytest.param(30_000, True, marks=pytest.mark.long)]
+)
+def test_only_a_large_collected_result_is_shuffled(spark, rows, shuffled):
+    """A row has about 300 bytes, so the largest result outgrows what a task brings along, after its first blocks."""
+    query = f"SELECT id, repeat(string(id), 60) AS text FROM range(30000) WHERE id < {rows} ORDER BY id DESC"
+    wanted = answer(spark, query, STOCK)
+    before = shuffle_bytes(spark)
+    assert_same(wanted, answer(spark, query), ordered=True)
+    assert (shuffle_bytes(spark) > before) == shuffled

@@ -2,7 +2,8 @@ package org.apache.spark.sql.execution.stoker
 
 import java.io.IOException
 
-import scala.collection.mutable.ArrayBuffer
+import scala.annotation.tailrec
+import scala.collection.mutable
 
 import org.apache.spark.{Partition, SparkContext, TaskContext}
 import org.apache.spark.broadcast.Broadcast
@@ -25,7 +26,10 @@ class SharedReader(val reader: SparkReader) {
   val parcel: Broadcast[Array[Byte]] = reader.rdd.sparkContext.broadcast(Parcels.pack(reader))
 }
 
-/** Runs fragments on each executor's worker. `broadcasts` hold spools, and `sources` a parcel of what is `Served`. */
+/**
+ * Runs fragments on each executor's worker. `broadcasts` hold spools, and `sources` a parcel of what is `Served`.
+ * A task's status brings its blocks along if they fit in `inlineBytes`. With `inlineOnly`, the shuffle then gets none.
+ */
 class FragmentRDD(
     spark: SparkContext,
     fragments: Seq[String],
@@ -37,6 +41,7 @@ class FragmentRDD(
     @transient private val locality: Locality,
     outputs: Int,
     inlineBytes: Int,
+    inlineOnly: Boolean,
     shelf: Option[Shelf],
     repeatable: Boolean,
     statuses: CollectionAccumulator[TaskStatus])
@@ -73,7 +78,7 @@ class FragmentRDD(
   override def compute(partition: Partition, context: TaskContext): Iterator[(Int, Block)] = {
     if (varies) Restarts.refuseSecondRun(context)
     val task = partition.asInstanceOf[FragmentTask]
-    val inline = ArrayBuffer.empty[(Int, Array[Byte])]
+    val inline = mutable.Queue.empty[(Int, Array[Byte])]
     var bytes = 0L
     lazy val next: () => Either[String, (Int, Array[Byte])] = redone.get(task.index) match {
       case Some(SparksTask(None, _, own)) => bySpark(own, context)
@@ -82,7 +87,11 @@ class FragmentRDD(
       case None => submit(fragments(task.order.fragment), task.order, TaskReaders(parcels, task.pieces), context).next _
     }
 
-    def step(): Option[(Int, Array[Byte])] = next() match {
+    @tailrec def step(): Option[(Int, Array[Byte])] = if (bytes > inlineBytes && inline.nonEmpty) Some(inline.dequeue()) else next() match {
+      case Right(block) if inlineOnly =>
+        bytes += block._2.length
+        inline += block
+        step()
       case Right(block) =>
         bytes += block._2.length
         if (bytes <= inlineBytes) inline += block else inline.clear()

@@ -102,14 +102,19 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
     driver.givenUp.foreach(reason => throw new NativeFailure(reason))
     val served = region.served
     sources = Some(served).filter(_.isNeededByTasks).map(needed => spark.broadcast(Parcels.pack(needed)))
-    val server = Some(served).filter(_.tables.nonEmpty).map(_.serve())
-    try fitted(driver, server)
+    val tables = listed(region.tables.toVector.zipWithIndex.map { case (table, number) =>
+      table.listing(region, region.description.numbered.contains(number), region.description.named.contains(number))
+    })
+    // Over local files the planner asks for nothing, and only shows that it is still at work.
+    val mayTakeLong = tables.map(_.partitions.map(_.files.size).sum).sum > RegionRun.FewFiles
+    val server = Some(served).filter(own => own.tables.nonEmpty && (own.isNeededByTasks || mayTakeLong)).map(_.serve())
+    try fitted(driver, tables, server)
     finally server.foreach(_.close())
   }
 
   /** Tries until the tasks fit, or the planner refuses. What Spark's operators have supplied is read again. */
-  private def fitted(driver: Driver, server: Option[SourceServer]): NativeRows =
-    try direct(driver, server)
+  private def fitted(driver: Driver, tables: Seq[Listing], server: Option[SourceServer]): NativeRows =
+    try direct(driver, tables, server)
     catch {
       case failure: TaskTooLarge =>
         stages.values.flatMap(_.cancellation).foreach(throw _)
@@ -120,7 +125,7 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
         running.clear()
         outgrown :+= failure.tasks
         id = UUID.randomUUID.toString
-        fitted(driver, server)
+        fitted(driver, tables, server)
     }
 
   private def await(planner: Planner, answer: CompletableFuture[String], server: Option[SourceServer]): Either[Refusal, Step] = {
@@ -140,14 +145,11 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
         throw Failures.within(error).getOrElse(new NativeFailure(s"the files could not be listed (${error.getClass.getSimpleName})"))
     }
 
-  private def direct(driver: Driver, server: Option[SourceServer]): NativeRows = {
+  private def direct(driver: Driver, tables: Seq[Listing], server: Option[SourceServer]): NativeRows = {
     val planner = driver.planner
     if (spark.isLocal && region.description.write.isDefined) {
       folder = LocalDisk.privateFolder(spark.env.blockManager.diskBlockManager.localDirsString.head)
     }
-    val tables = listed(region.tables.toVector.zipWithIndex.map { case (table, number) =>
-      table.listing(region, region.description.numbered.contains(number), region.description.named.contains(number))
-    })
     val described = region.description.directInputs.map { input =>
       val reader = planned(input)(Readers.of(native.children(input)))(_.rdd)
       directInputs(input) = new SharedReader(reader)
@@ -239,9 +241,13 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
         native.metrics("stages").add(1)
         val readers = stage.readers.collect { case ReaderOrder(slot, Some(input), _, _) => slot -> directInputs(input) }
         val retries = new Retries(native, id, planner, stage, () => oddReaders(stage))
-        StageJob.ofFragments(spark, stage, stages, sources, readers.toMap, new Locality(region.tables), retries, shelfIf(forPython))
+        StageJob.ofFragments(spark, stage, stages, sources, readers.toMap, new Locality(region.tables), retries, shelfIf(forPython), isOnlyCollected(stage))
     }
   }
+
+  /** Whether nothing will read the stage's shuffle, if its one task brings its blocks along. */
+  private def isOnlyCollected(stage: StageOrder): Boolean =
+    collected && stage.isLast && stage.tasks.size == 1 && region.description.verify.isEmpty && BlockShuffle.isSparks
 
   @tailrec private def nextWritten(): Seq[StageOutput] = {
     val ended = StageJob.awaitAny(running.keys.toList.map(stages))
@@ -300,4 +306,5 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
 
 object RegionRun {
   private val VigilMillis = 2000
+  private val FewFiles = 8
 }

@@ -168,7 +168,8 @@ object StageJob {
       readers: Map[Int, SharedReader],
       locality: Locality,
       retries: Retries,
-      shelf: Option[Shelf]): StageJob = {
+      shelf: Option[Shelf],
+      inlineOnly: Boolean): StageJob = {
     val slots = stage.tasks.flatMap(_.slots)
     val statuses = newStatuses(spark)
     val rdd = new FragmentRDD(
@@ -182,6 +183,7 @@ object StageJob {
       locality,
       stage.partitions,
       if (shelf.isEmpty) stage.inlineBytes else 0,
+      inlineOnly,
       shelf,
       stage.repeatable,
       statuses)

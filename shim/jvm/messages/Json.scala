@@ -16,8 +16,8 @@ object Json {
   private val nodes = JsonNodeFactory.instance
 
   private class Layout(val constructor: Constructor[_]) {
-    val names: Vector[String] = constructor.getParameters.toVector.map(_.getName.replaceAll("([A-Z])", "_$1").toLowerCase(java.util.Locale.ROOT))
-    val types: Vector[Type] = constructor.getGenericParameterTypes.toVector
+    val names: Array[String] = constructor.getParameters.map(_.getName.replaceAll("([A-Z])", "_$1").toLowerCase(java.util.Locale.ROOT))
+    val types: Array[Type] = constructor.getGenericParameterTypes
   }
 
   private val layouts = new ClassValue[Layout] {
@@ -33,9 +33,21 @@ object Json {
     case number: java.math.BigInteger => nodes.numberNode(number)
     case number: Double => nodes.numberNode(number)
     case number: Number => nodes.numberNode(number.longValue)
-    case message: Message => obj(layouts.get(message.getClass).names.zip(message.productIterator.toList): _*)
+    case message: Message => ofMessage(message)
     case pairs: Map[_, _] => obj(pairs.toSeq.map { case (key, item) => key.toString -> item }: _*)
     case items: Iterable[_] => items.foldLeft(nodes.arrayNode)((array, item) => array.add(apply(item)))
+  }
+
+  /** A plain loop, since a plan has thousands of these, and is exported before the JIT has compiled anything. */
+  private def ofMessage(message: Message): ObjectNode = {
+    val node = nodes.objectNode
+    val names = layouts.get(message.getClass).names
+    var index = 0
+    while (index < message.productArity) {
+      node.replace(names(index), apply(message.productElement(index)))
+      index += 1
+    }
+    node
   }
 
   def obj(fields: (String, Any)*): ObjectNode = {
@@ -65,7 +77,7 @@ object Json {
     case _ if wanted == classOf[Int] || wanted == classOf[Object] => node.asInt
     case message: Class[_] =>
       val layout = layouts.get(message)
-      val fields = layout.names.zip(layout.types).map { case (name, own) => built(node.required(name), own).asInstanceOf[AnyRef] }
+      val fields = Array.tabulate[AnyRef](layout.names.length)(i => built(node.required(layout.names(i)), layout.types(i)).asInstanceOf[AnyRef])
       layout.constructor.newInstance(fields: _*)
   }
 }

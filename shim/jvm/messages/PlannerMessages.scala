@@ -126,6 +126,7 @@ case class StageOrder(
     tasks: Seq[TaskOrder],
     repeatable: Boolean,
     inlineBytes: Int,
+    isLast: Boolean,
     readers: Seq[ReaderOrder],
     redo: Option[String])
   extends Message

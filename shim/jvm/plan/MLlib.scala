@@ -50,10 +50,9 @@ object MLlib {
   /** An algorithm that is written in Python is not among the callers. It takes its features as an RDD or in batches. */
   private def handsOverFeatures(query: SparkPlan, frames: Seq[StackFrame]): Boolean = {
     def hasFeatures(plan: SparkPlan) = plan.exists(_.expressions.exists(e => !e.deterministic && e.exists(isOnlyMarked)))
-    if (frames.exists(_.getMethodName == "javaToPython")) hasFeatures(query)
-    else query.exists {
+    hasFeatures(query) && (frames.exists(_.getMethodName == "javaToPython") || query.exists {
       case reader @ (_: DeserializeToObjectExec | _: MapInBatchExec) => hasFeatures(reader)
       case _ => false
-    }
+    })
   }
 }

@@ -42,7 +42,7 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
       !root.isStreaming && !settled && !DynamicPruning.isPlanning(root) && !DeltaLogs.isQuery(root)
   }
 
-  private def planStock(root: LogicalPlan): SparkPlan = {
+  def planStock(root: LogicalPlan): SparkPlan = {
     val outer = planning.get
     planning.set(root)
     try DeltaVectorScans.within(sparkPlanner(), root).plan(ReturnAnswer(root)).next()
@@ -68,7 +68,7 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
         Reports.explainAll(stock, bug.getMessage)
     }
 
-  private def consult(stock: SparkPlan, caching: Boolean, driver: Driver): SparkPlan = {
+  def consult(stock: SparkPlan, caching: Boolean, driver: Driver): SparkPlan = {
     val planner = driver.planner
     val exported = new PlanExport(planner.operators, planStock, driver.functions)
     exported.add(stock)
@@ -126,7 +126,7 @@ class StokerStrategy(sparkPlanner: () => SparkPlanner) extends SparkStrategy {
   private def factsOf(driver: Driver, planner: Planner, zones: Zones, caching: Boolean): SessionFacts = {
     val conf = SQLConf.get
     zones.note(conf.sessionLocalTimeZone)
-    val named = planner.settings.flatMap(key => Try(conf.getConfString(key)).toOption.map(key -> _))
+    val named = planner.settings.filter(key => conf.contains(key) || SQLConf.containsConfigKey(key)).flatMap(key => Try(key -> conf.getConfString(key)).toOption)
     val prefixed = conf.getAllConfs.filter { case (key, value) =>
       planner.settingPrefixes.exists(key.startsWith) && !isLegacyAtDefault(key, value)
     }

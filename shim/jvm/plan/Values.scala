@@ -16,8 +16,10 @@ object Values {
   /** Stands for a value that has no form in the IR. */
   private val Opaque = Json.obj("opaque" -> true)
 
+  private val Scalars: Map[DataType, JsonNode] = Storage.Scalars.map(known => known -> Json(known.typeName)).toMap
+
   def ofType(dataType: DataType): JsonNode = dataType match {
-    case known if Storage.Scalars(known) => Json(Storage.of(known).typeName)
+    case known if Scalars.contains(known) => Scalars(known)
     case NullType => Json("void")
     case t: DecimalType if t.scale >= 0 => Json.obj("kind" -> "decimal", "precision" -> t.precision, "scale" -> t.scale)
     case t: ArrayType => Json.obj("kind" -> "array", "children" -> Seq(ofType(t.elementType)))

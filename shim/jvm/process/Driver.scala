@@ -15,6 +15,7 @@ class Driver private (val spark: SparkContext) {
   @volatile private var off: Option[String] = None
   private val containers = Some(spark.conf).filter(Containers.areUsed).flatMap(conf => orGiveUp(new Containers(conf, spark.hadoopConfiguration)))
   private var current = newPlanner()
+  private var stopped = false
   val reports = new Reports
   val functions = new UserFunctions(spark.conf, () => planner)
 
@@ -22,7 +23,7 @@ class Driver private (val spark: SparkContext) {
 
   /** The planner, started afresh if the last one has died. */
   def planner: Planner = synchronized {
-    if (current.hasDied) {
+    if (current.hasDied && !stopped) {
       current.stop()
       current = newPlanner()
     }
@@ -55,7 +56,10 @@ class Driver private (val spark: SparkContext) {
   def warn(message: String, cause: Throwable = null): Unit =
     if (warned.size < 100 && warned.add(message)) LoggerFactory.getLogger("stoker").warn(message, cause)
 
-  private def stop(): Unit = synchronized(current.stop())
+  private def stop(): Unit = synchronized {
+    stopped = true
+    current.stop()
+  }
 }
 
 object Driver {

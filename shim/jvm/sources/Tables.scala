@@ -91,9 +91,9 @@ object Tables {
   private def parquetSettings(scan: FileSourceScanExec): Map[String, String] = {
     val (prefix, session) = ("parquet.", scan.relation.sparkSession)
     val all = mutable.Map.empty[String, String]
-    session.sparkContext.hadoopConfiguration.getPropsWithPrefix(prefix).forEach((key, value) => all(prefix + key) = value)
-    all ++= session.sessionState.conf.getAllConfs ++= scan.relation.options
-    all.toMap.collect { case (key, value) if key.startsWith(prefix) && value != null =>
+    session.sparkContext.hadoopConfiguration.getValByRegex("^parquet\\.").forEach((key, value) => all(key) = value)
+    Seq(session.sessionState.conf.getAllConfs, scan.relation.options).foreach(all ++= _.iterator.filter(_._1.startsWith(prefix)))
+    all.toMap.collect { case (key, value) if value != null =>
       key -> Some(value.trim.toLowerCase).filter(Set("true", "false")).getOrElse("")
     }
   }
@@ -101,7 +101,7 @@ object Tables {
   /** The options that take the place of a session's setting. */
   def overrides(options: Map[String, String]): Seq[String] = options.keys.toList.filter(_.toLowerCase.startsWith("spark.sql."))
 
-  private def keysOf(metadata: Metadata): Seq[String] = {
+  private def keysOf(metadata: Metadata): Seq[String] = if (metadata == Metadata.empty) Nil else {
     val keys = Seq.newBuilder[String]
     Json.read(metadata.json).fieldNames.forEachRemaining(keys += _)
     keys.result()

@@ -380,6 +380,7 @@ class StageOrder:
     tasks: list[TaskOrder]
     repeatable: bool
     inline_bytes: int
+    is_last: bool
     readers: list[ReaderOrder]
     redo: str | None
 
