@@ -25,7 +25,7 @@ BEYOND = "Beyond Spark's planning"
 
 def clocked_python(folder, log):
     script = Path(folder, "python")
-    command = shlex.join([sys.executable, str(Path(__file__).with_name("planner_clock.py")), str(log)])
+    command = shlex.join([sys.executable, str(Path(__file__).with_name("process_clocks.py")), str(log)])
     script.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
     script.chmod(0o700)
     return str(script)
@@ -44,26 +44,22 @@ class Accountant:
         self._planner = spark._jsparkSession.sessionState().planner()
         self._jit = spark._jvm.java.lang.management.ManagementFactory.getCompilationMXBean()
 
-    def _planners_times(self):
+    def _pythons_times(self):
         """Since this was last asked."""
         times = Counter()
         for name, seconds in map(json.loads, self._log):
             times[name] += seconds * 1000
         return times
 
-    def _last_job(self):
-        """Its time, that of its task, and the part of that for which the task's thread was at work."""
+    def _jobs_time(self, first):
         self._context.listenerBus().waitUntilEmpty()
-        store = self._context.statusStore()
-        job = store.job(self._context.dagScheduler().numTotalJobs() - 1)
-        stage = store.lastStageAttempt(job.stageIds().head())
-        whole = job.completionTime().get().getTime() - job.submissionTime().get().getTime()
-        return whole, stage.executorRunTime(), stage.executorCpuTime() / 1e6
+        jobs = map(self._context.statusStore().job, range(first, self._context.dagScheduler().numTotalJobs()))
+        return sum(job.completionTime().get().getTime() - job.submissionTime().get().getTime() for job in jobs)
 
     def account(self, text):
-        """Each step's milliseconds. Stoker plans only whole queries, so the bare plan shows Spark's share of that step."""
-        self._planners_times()
-        compiled = self._jit.getTotalCompilationTime()
+        """Each step's milliseconds. Stoker plans only whole queries, so a bare plan takes Spark's time alone."""
+        self._pythons_times()
+        compiled, jobs = self._jit.getTotalCompilationTime(), self._context.dagScheduler().numTotalJobs()
         analysis, frame = lap(lambda: self._spark.sql(text))
         query = frame._jdf.queryExecution()
         optimiser, logical = lap(query.optimizedPlan)
@@ -71,14 +67,15 @@ class Accountant:
         both, _ = lap(query.sparkPlan)
         stock_again, _ = lap(lambda: self._planner.plan(logical).next())
         preparation, region = lap(query.executedPlan)
-        planning = self._planners_times()
+        planning = self._pythons_times()
         collect, _ = lap(frame.collect)
-        running = self._planners_times()
+        running = self._pythons_times()
         compiled = self._jit.getTotalCompilationTime() - compiled
         if region.nodeName() != "StokerRegion" or region.metrics().apply("reruns").value():
             sys.exit(f"This did not run natively: {text}")
         native = region.metrics().apply("nativeTime").value()
-        job, task, busy = self._last_job()
+        worker = running["worker"]
+        job = max(self._jobs_time(jobs), worker)
         stages = running["Start"] + running["Advance"]
         return {
             SPARKS: analysis + optimiser + stock + preparation,
@@ -91,9 +88,8 @@ class Accountant:
             "  the planner: footers": planning["footers"],
             "  the planner: stages": stages,
             "  listing files, and calls": native - stages - job,
-            "  scheduling the job": job - task,
-            "  the task, in the JVM": busy,
-            "  the task, in the worker": task - busy,
+            "  the job, if there is one": job - worker,
+            "  the worker": worker,
             "  Spark's events, and the rows": collect - native,
             "Meanwhile, Java's compilers": compiled,
         }
@@ -122,11 +118,7 @@ def main():
     options = parser.parse_args()
     tables = ensure_data(SCALE, options.data)
     with tempfile.TemporaryDirectory() as folder, Path(folder, "times").open("w+") as log:
-        pythons = {
-            "spark.stoker.python": clocked_python(folder, log.name),
-            "spark.stoker.worker.python": sys.executable,
-        }
-        spark = session(pythons | {"spark.stoker.minInputBytes": "0"})
+        spark = session({"spark.stoker.python": clocked_python(folder, log.name), "spark.stoker.minInputBytes": "0"})
         register(spark, tables)
         columns = measure(Accountant(spark, log), options.repeats)
         spark.stop()

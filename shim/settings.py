@@ -113,6 +113,13 @@ SINGLE_TASK_MAX_BYTES = _declare(
     "The largest input that one task may run whole: unlimited in local mode, 256m on a cluster. "
     "0 forces distributed plans.",
 )
+NO_JOB_MAX_BYTES = _declare(
+    "noJob.maxBytes",
+    size,
+    "16m",
+    "In local mode, a collected query without joins over at most this much local Parquet needs no Spark job, unless a "
+    "job group is set or the event log is on. 0 always starts a job.",
+)
 TASK_BYTES = _declare("task.bytes", size, "256m", "Bytes that one CPU task reads, of files or of shuffled data.")
 GPU_TASK_BYTES = _declare("gpu.task.bytes", size, "2g", "Takes the place of `task.bytes` when the engine is `cudf`.")
 BROADCAST_ENABLED = _declare(

@@ -42,7 +42,8 @@ class Node:
         if self is other:
             return True
         cls: type = type(self)
-        return type(other) is cls and hash(self) == hash(other) and (key := _key_of(cls))(self) == key(other)
+        key = _key_of(cls)
+        return type(other) is cls and hash(self) == hash(other) and key(self) == key(other)
 
 
 def allow_deep_plans() -> None:

@@ -42,7 +42,7 @@ class StokerPlugin extends SparkPlugin {
 class StokerExtensions extends (SparkSessionExtensions => Unit) {
   override def apply(extensions: SparkSessionExtensions): Unit = {
     extensions.injectPostHocResolutionRule(_ => DeltaSizeCounts)
-    extensions.injectCheckRule(session => _ => WarmUp.begin(session.sessionState.planner))
+    extensions.injectCheckRule(session => WarmUp.rule(session.sessionState.planner))
     extensions.injectPlannerStrategy(_ => DeltaWrites)
     extensions.injectPlannerStrategy(session => new StokerStrategy(() => session.sessionState.planner))
     extensions.injectPlannerStrategy(session => new CheckpointScans(() => session.sessionState.planner))

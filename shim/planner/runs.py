@@ -13,7 +13,7 @@ from stoker.native.io.footers import Footer, try_footers
 from stoker.native.io.row_numbers import counted
 from stoker.native.io.sources import Sources
 from stoker.native.io.text.scan import spans_lines
-from stoker.planner import redos
+from stoker.planner import errands, redos
 from stoker.planner.context import Context
 from stoker.planner.messages import calls as m
 from stoker.planner.spark_plan import parse_value
@@ -109,7 +109,7 @@ def _readers(stage: Stage) -> list[m.ReaderOrder]:
     return orders
 
 
-def _stage(stage: Stage, plain: bool) -> m.StageOrder:
+def _stage(stage: Stage, plain: bool, quick_bytes: int) -> m.StageOrder:
     fragments, tasks = list(map(codec.dumps, stage.fragments)), list(map(_task, stage.tasks))
     return m.StageOrder(
         stage.id,
@@ -120,6 +120,7 @@ def _stage(stage: Stage, plain: bool) -> m.StageOrder:
         stage.repeatable,
         INLINE_BYTES // len(tasks) if stage.collected else 0,
         any(fragment.sink.final for fragment in stage.fragments),
+        errands.is_quick(stage, quick_bytes),
         _readers(stage),
         redos.scope(stage, plain),
     )
@@ -141,6 +142,7 @@ class Run:
         self._bytes: dict[int, int] = {}
         self._redone: dict[int, str] = {}
         self._is_plain = False
+        self._quick_bytes = 0
         self._sources = Sources(request.sources)
         Thread(target=self._direct, args=(request,), daemon=True).start()
 
@@ -177,7 +179,7 @@ class Run:
             policy = replace(policy, outgrown=tuple(request.outgrown))
             write = replace(codec.loads(request.write, Write), folder=request.folder) if request.write else None
             groups = Groups(tuple(request.groups.keys), request.groups.partitions) if request.groups else None
-            self._is_plain = redos.is_plain(plan)
+            self._is_plain, self._quick_bytes = redos.is_plain(plan), errands.most_bytes(context.settings)
             with self._sources:
                 result = run_region(plan, tables, self, policy, write, groups)
             if context.settings[settings.FORCE_RERUN]:
@@ -196,7 +198,7 @@ class Run:
 
     def run(self, stages: Sequence[Stage]) -> list[Written]:
         self._running |= {stage.id: stage for stage in stages}
-        self._steps.put(m.Step([_stage(stage, self._is_plain) for stage in stages]))
+        self._steps.put(m.Step([_stage(stage, self._is_plain, self._quick_bytes) for stage in stages]))
         answers = self._answers.get()
         if answers is None:
             raise Rerun("the run was abandoned")

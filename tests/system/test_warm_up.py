@@ -19,8 +19,9 @@ def warming():
 with sessions.logging_to(spark, pathlib.Path(sys.argv[1]), "debug"):
     assert not warming()
     spark.range(1)
-    (thread,) = warming()
-    thread.join()
+    assert (threads := warming())
+    for thread in threads:
+        thread.join()
 context.listenerBus().waitUntilEmpty()
 assert context.dagScheduler().numTotalJobs() == 0
 assert spark._jsparkSession.sharedState().statusStore().executionsCount() == 0

@@ -38,6 +38,8 @@ object Failures {
     failure
   }
 
+  def workerDied: NativeFailure = new NativeFailure("the worker died, or its folder could not be written")
+
   private def causes(error: Throwable): List[Throwable] = Iterator.iterate(error)(_.getCause).takeWhile(_ != null).take(32).toList
 
   /** Stoker's own failure, if that is what ended a job. By name, since the class may have been loaded more than once. */

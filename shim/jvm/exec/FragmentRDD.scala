@@ -107,7 +107,7 @@ class FragmentRDD(
         case Survivable(error) if !Failures.concernsScheduler(context, error) => throw (error match {
           case failure: NativeFailure => failure
           case failure: StartFailure => new NativeFailure(failure.getMessage, lasting = true)
-          case _: IOException => new NativeFailure("the worker died, or its folder could not be written")
+          case _: IOException => Failures.workerDied
           case _ => Failures.bug(error)
         })
       }

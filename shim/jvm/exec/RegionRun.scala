@@ -17,7 +17,9 @@ import org.apache.spark.sql.execution.stoker.Failures.Survivable
 import org.apache.spark.util.Utils
 
 /** A region's result, and its blocks themselves if they were few enough to come with the tasks' results. */
-case class NativeRows(blocks: RDD[Array[Byte]], inline: Option[Seq[Array[Byte]]])
+class NativeRows(rdd: => RDD[Array[Byte]], val inline: Option[Seq[Array[Byte]]]) {
+  lazy val blocks: RDD[Array[Byte]] = rdd
+}
 
 /** One execution of a region: runs the stages that the planner asks for, and tells it what they wrote. */
 class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boolean = false, restarts: Boolean = false) {
@@ -169,11 +171,13 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
       cores = spark.defaultParallelism,
       executors = if (spark.isLocal) 1 else spark.getExecutorMemoryStatus.size - 1,
       outgrown = outgrown))
+    var errand: Option[Errand] = None
     @tailrec def finished(): Either[Refusal, RunResult] = await(planner, answer, server) match {
       case Right(Step(next, None)) =>
         Vigil.checkGroup(spark)
-        next.foreach(launch(_, planner))
-        answer = planner.send(Advance(id, nextWritten()))
+        errand = next.find(stage => stage.isQuick && isOnlyCollected(stage) && sources.isEmpty).flatMap(Errand.run(spark, _))
+        if (errand.isEmpty) next.foreach(launch(_, planner)) else native.metrics("stages").add(1)
+        answer = planner.send(Advance(id, errand.fold(nextWritten())(own => Seq(own.output))))
         finished()
       case last => last.map(_.result.get)
     }
@@ -191,10 +195,15 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
     region.notes = result.notes
     region.evaluated = result.sparkExpressions
     counters.keep(result.metrics).foreach(metric => native.metrics(metric.key).add(metric.value))
+    errand.fold(rowsOf(result))(own => new NativeRows(spark.parallelize(own.blocks, 1), Some(own.blocks)))
+  }
+
+  private def rowsOf(result: RunResult): NativeRows = {
     val last = stages(result.stage)
     val blocks = new BlocksRDD(spark, last.dependency, result.partitions)
     blocks.fault().foreach(throw _)
-    NativeRows(secured(blocks, result), last.inline)
+    val safe = secured(blocks, result)
+    new NativeRows(safe, last.inline)
   }
 
   /**

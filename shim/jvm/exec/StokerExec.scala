@@ -83,7 +83,7 @@ case class StokerExec(
   private def fetch(action: SparkPlan => Array[InternalRow], cut: Array[InternalRow] => Array[InternalRow]) = {
     val run = this.run(collected = true, restarts = true)
     def rows = run.result match {
-      case Right(NativeRows(_, Some(inline))) => cut(ArrowRows.localRows(inline, types))
+      case Right(native) if native.inline.isDefined => cut(ArrowRows.localRows(native.inline.get, types))
       case Right(native) => Restarts.covered(sparkContext)(action(StokerRowsExec(output, () => ArrowRows.rows(native.blocks, types))))
       case Left(rerun) => Rerun.offline(this)(action(rerun))
     }

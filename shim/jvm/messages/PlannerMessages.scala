@@ -127,6 +127,7 @@ case class StageOrder(
     repeatable: Boolean,
     inlineBytes: Int,
     isLast: Boolean,
+    isQuick: Boolean,
     readers: Seq[ReaderOrder],
     redo: Option[String])
   extends Message

@@ -8,10 +8,10 @@ import org.apache.spark.sql.ExperimentalMethods
 import org.apache.spark.sql.catalyst.QueryPlanningTracker
 import org.apache.spark.sql.catalyst.analysis.{Analyzer, FunctionRegistry, UnresolvedRelation}
 import org.apache.spark.sql.catalyst.catalog.{InMemoryCatalog, SessionCatalog}
+import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
 import org.apache.spark.sql.execution.{SparkOptimizer, SparkPlanner, SparkSqlParser}
 import org.apache.spark.sql.execution.datasources.{HadoopFsRelation, InMemoryFileIndex, LogicalRelation}
 import org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat
-import org.apache.spark.sql.execution.stoker.Failures.Survivable
 import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types.StructType
 
@@ -20,7 +20,7 @@ import org.apache.spark.sql.types.StructType
  * rules of its own, so the session's extensions and listeners never see it. It reads no file, and runs no job.
  */
 object WarmUp {
-  private val begun = new AtomicBoolean
+  private val arrow, planning = new AtomicBoolean
   private val Columns = "id bigint, owner int, name string, price decimal(12, 2), weight double, day date"
   private val Query =
     """SELECT a.name, year(b.day) AS since, count(*) AS items, count(DISTINCT a.owner), avg(a.weight), max(b.day),
@@ -31,19 +31,23 @@ object WarmUp {
       |  AND NOT EXISTS (SELECT * FROM t WHERE id = a.owner) AND b.id IN (SELECT cast(weight AS bigint) FROM t)
       |GROUP BY a.name, since HAVING sum(a.weight) > (SELECT max(weight) FROM t) ORDER BY total DESC, since LIMIT 5""".stripMargin
 
-  /** Called once a frame has been analysed, so a session that has no frame pays nothing. Once for each JVM. */
-  def begin(sparks: => SparkPlanner): Unit =
-    if (!begun.get && StokerStrategy.isEnabled(SQLConf.get)) Driver.active.filter(_.givenUp.isEmpty && !begun.getAndSet(true)).foreach { driver =>
+  /** Spark asks for this as a session makes its first frame, and calls it once that is analysed. Until then nothing is paid. */
+  def rule(sparks: => SparkPlanner): LogicalPlan => Unit = {
+    once(arrow)(_ => () => ArrowRows.fault)
+    _ => once(planning) { driver =>
       val planner = new SparkPlanner(sparks.session, new ExperimentalMethods)
-      val thread = new Thread(() => quietly(plan(planner, driver)), "stoker warm-up")
+      () => plan(planner, driver)
+    }
+  }
+
+  /** A real query will meet the same fault, if there is one, and report it. */
+  private def once(begun: AtomicBoolean)(prepare: Driver => Runnable): Unit =
+    if (!begun.get && StokerStrategy.isEnabled(SQLConf.get)) Driver.active.filter(_.givenUp.isEmpty && !begun.getAndSet(true)).foreach { driver =>
+      val thread = new Thread(prepare(driver), "stoker warm-up")
+      thread.setUncaughtExceptionHandler((_, error) => LoggerFactory.getLogger("stoker").debug("The warm-up ended early", error))
       thread.setDaemon(true)
       thread.start()
     }
-
-  /** A real query will meet the same fault, if it is one, and report it. */
-  private def quietly(body: => Unit): Unit =
-    try body
-    catch { case Survivable(error) => LoggerFactory.getLogger("stoker").debug("The warm-up ended early", error) }
 
   private def plan(planner: SparkPlanner, driver: Driver): Unit = {
     val conf = new SQLConf

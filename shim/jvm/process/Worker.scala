@@ -84,8 +84,12 @@ object Worker {
   private val MaxDeaths = 5
   private val MemoryNanos = 600e9.toLong
 
+  private def source = SparkEnv.get.metricsSystem.getSourcesByName(Name).headOption
+
+  def isRegistered: Boolean = source.isDefined
+
   /** Of this executor's worker. */
-  def address(): WorkerAddress = SparkEnv.get.metricsSystem.getSourcesByName(Name).headOption match {
+  def address(): WorkerAddress = source match {
     case Some(worker: Supplier[_]) =>
       try Json.parse[WorkerAddress](worker.get.toString)
       catch { case failure: IOException => throw new StartFailure(failure.getMessage) }

@@ -370,7 +370,8 @@ class TaskOrder:
 class StageOrder:
     """As `stoker.rewrite.stages.cluster.Stage` describes. `redo` is the `stoker.planner.redos.scope`.
 
-    A task sends its blocks along with its result if they take at most `inline_bytes`.
+    A task sends its blocks along with its result if they take at most `inline_bytes`. The stage that `is_last` gives
+    the region's result. `stoker.planner.errands` says which `is_quick`.
     """
 
     id: int
@@ -381,6 +382,7 @@ class StageOrder:
     repeatable: bool
     inline_bytes: int
     is_last: bool
+    is_quick: bool
     readers: list[ReaderOrder]
     redo: str | None
 
