@@ -4,7 +4,7 @@ By itself it does so for ranges of up to 12 bits. The bound holds for a whole qu
 array, which can't spill.
 """
 
-from stoker.native.engine import Bindings, Limits
+from stoker.native.engine import Bindings
 from stoker.rewrite.analysis.estimates import distinct_values, estimate
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import AggregateCall
@@ -35,13 +35,13 @@ def _wanted_bits(plan: p.Aggregate, threads: int) -> int:
     return bits if pays else 0
 
 
-def array_bits(plan: p.Plan, bindings: Bindings, limits: Limits) -> int:
-    """The value for `perfect_ht_threshold`."""
+def array_bits(plan: p.Plan, bindings: Bindings, threads: int, memory: int) -> int:
+    """The value for `perfect_ht_threshold`, in a query that has this share of the engine's memory."""
     grouped = [node for node in p.walk(plan) if isinstance(node, p.Aggregate) and node.keys]
     calls = [call for node in grouped for call in node.calls]
     if len(grouped) > _MOST_AGGREGATES or not all(map(_is_small, calls)):
         return _USUAL_BITS
-    bits = max((_wanted_bits(node, limits.threads) for node in grouped), default=0)
-    size = (len(grouped) + sum(_STATE_BYTES[call.function.name] for call in calls)) * (limits.threads + 1) << bits
-    fits = size * _MEMORY_PER_ARRAY_BYTE <= limits.memory
+    bits = max((_wanted_bits(node, threads) for node in grouped), default=0)
+    size = (len(grouped) + sum(_STATE_BYTES[call.function.name] for call in calls)) * (threads + 1) << bits
+    fits = size * _MEMORY_PER_ARRAY_BYTE <= memory
     return bits if bits > _USUAL_BITS and fits and _reads_whole_files(plan, bindings) else _USUAL_BITS

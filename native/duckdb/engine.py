@@ -122,8 +122,10 @@ class DuckDB:
                     cursor.register(f"input{slot}", table)
                 # Earlier queries keep their larger parts, so the later ones' must fall fast.
                 buffer = self._buffer // max(running := len(self._running), min(running**2, self._limits.threads))
-                arrays = {"perfect_ht_threshold": str(array_bits(plan, bindings, self._limits))}
-                self._last_settings = wanted = settings.for_query(bindings, buffer) | arrays
+                bits = array_bits(plan, bindings, self._limits.threads, self._memory // running**2)
+                self._last_settings = wanted = settings.for_query(bindings, buffer) | {
+                    "perfect_ht_threshold": str(bits)
+                }
                 connection.configure(wanted)
                 cancellation.check()
                 with connection.stream(query, batch_rows) as batches:

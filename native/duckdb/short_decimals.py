@@ -16,6 +16,8 @@ from stoker.rewrite.ir.expressions import AggregateCall, Call, Column, Expr, Lit
 from stoker.rewrite.ir.types import INTEGRAL_BITS, Type, decimal
 
 _ARITHMETIC = ("Add", "Subtract", "Multiply")
+# The footers of many small files cost more than their rows could save.
+_FEW_FILES, _LEAST_FILE_BYTES = 64, 4 << 20
 
 
 class _Short(NamedTuple):
@@ -78,9 +80,12 @@ class _Shortener:
 
     def _in_files(self, scan: p.Scan, decimals: bool) -> dict[int, int]:
         """For all of its decimals or all of its integers, in one pass over the footers."""
+        files = self._bindings.files[scan.source]
+        if len(files) > _FEW_FILES and sum(file.size for file in files) < _LEAST_FILE_BYTES * len(files):
+            return {}
         types = enumerate(field.type for field in scan.fields)
         known = {index: 0 for index, type_ in types if type_.is_decimal == decimals and _most_of_type(type_)}
-        for footer in try_footers(self._bindings.files[scan.source], self._bindings.sources):
+        for footer in try_footers(files, self._bindings.sources):
             if not known or not isinstance(footer, Footer):
                 return {}
             found = ((index, footer.magnitude(scan.fields[index], scan.rules)) for index in known)

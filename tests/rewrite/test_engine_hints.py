@@ -1,16 +1,18 @@
 """What the engine draws from the files' statistics: short decimals, the sizes of joins, and aggregates in arrays."""
 
+import random
 from dataclasses import replace
 from decimal import Decimal
-from pathlib import Path
+from fractions import Fraction
 
 import pyarrow as pa
 import pytest
 
+from stoker.native.arrow_types import arrow_type
 from stoker.native.duckdb.dense_keys import array_bits
 from stoker.native.duckdb.join_sizes import with_join_sizes
 from stoker.native.duckdb.short_decimals import with_short_decimals
-from stoker.native.engine import Bindings, Limits
+from stoker.native.engine import Bindings
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import Call, Literal, predicate
 from stoker.rewrite.ir.types import LONG, Type, decimal
@@ -41,6 +43,52 @@ def test_products_are_short_only_where_every_file_bounds_them(tmp_path, as_integ
 def test_a_column_that_is_read_at_another_scale_has_no_bound(tmp_path):
     file = write(pa.table({"a": pa.array([Decimal(999_999_999)], pa.decimal128(9, 0))}), tmp_path / "0.parquet")
     assert with_short_decimals(SQUARES, Bindings({0: [file]})) == SQUARES
+
+
+def test_the_footers_of_many_small_files_are_not_read_for_bounds(tmp_path):
+    file = write(pa.table({"a": pa.array([Decimal(1)], pa.decimal128(15, 2))}), tmp_path / "0.parquet")
+    assert with_short_decimals(SQUARES, Bindings({0: [file] * 10})) != SQUARES
+    assert with_short_decimals(SQUARES, Bindings({0: [file] * 1000})) == SQUARES
+
+
+def random_arithmetic(r, columns, depth):
+    """In Spark's types, with no more digits than it keeps."""
+    if not depth:
+        return r.choice([*columns, *columns, Literal(r.randint(-9, 9), decimal(1, r.randint(0, 1)))])
+    args = tuple(random_arithmetic(r, columns, r.randrange(depth)) for _ in range(2))
+    (a, b), name = (arg.type for arg in args), r.choice(["Add", "Subtract", "Multiply"])
+    scale = a.scale + b.scale if name == "Multiply" else max(a.scale, b.scale)
+    wholes = (a.precision - a.scale, b.precision - b.scale)
+    precision = (sum if name == "Multiply" else max)(wholes) + scale + 1
+    return Call(name, args, decimal(precision, scale)) if precision <= 38 else args[0]
+
+
+def exact(expr, row):
+    if isinstance(expr, Call):
+        a, b = (exact(arg, row) for arg in expr.args)
+        return {"Add": a + b, "Subtract": a - b, "Multiply": a * b}[expr.name]
+    return Fraction(expr.value if isinstance(expr, Literal) else row[expr.index], 10**expr.type.scale)
+
+
+@pytest.mark.parametrize("seeds", [range(15), pytest.param(range(15, 300), marks=pytest.mark.long)])
+def test_random_arithmetic_is_exact(tmp_path, seeds):
+    shortened = 0
+    for seed in seeds:
+        r = random.Random(seed)
+        types = [decimal(digits, r.randint(0, digits)) for digits in r.choices([2, 4, 9, 10, 15, 17, 18], k=4)]
+        limits = [10 ** r.randint(1, type_.precision) - 1 for type_ in types]
+        rows = [[r.choice([most, -most, r.randint(-most, most)]) for most in limits] for _ in range(12)]
+        columns = (
+            pa.array([Decimal(digits).scaleb(-type_.scale) for digits in column], arrow_type(type_))
+            for type_, *column in zip(types, *rows, strict=True)
+        )
+        file = write(pa.table(list(columns), list("abcd")), tmp_path / f"{seed}.parquet")
+        scan = p.Scan(0, tuple(map(p.ScanColumn, "abcd", types)))
+        plan = p.Project(scan, tuple(random_arithmetic(r, scan.columns, 3) for _ in range(12)))
+        shortened += with_short_decimals(plan, Bindings({0: [file]})) != plan
+        for expr, column in zip(plan.exprs, LocalCluster().table(plan, {0: [file]}, Policy()).columns, strict=True):
+            assert list(map(Fraction, column.to_pylist())) == [exact(expr, row) for row in rows], f"seed {seed}"
+    assert shortened > len(seeds) / 2
 
 
 def large(source, rows, span):
@@ -74,7 +122,7 @@ def test_many_rows_to_a_key_are_aggregated_in_arrays_if_those_fit(tmp_path):
         return p.Aggregate(scan, scan.columns, (call("Sum", scan.columns[0]),))
 
     def bits(scan, files=(file,), memory=64 * MIB):
-        return array_bits(totals(scan), Bindings({0: files}), Limits(2, memory, Path()))
+        return array_bits(totals(scan), Bindings({0: files}), 2, memory)
 
     assert bits(scan) == 13
     assert {bits(scan, memory=MIB), bits(scan, (file, file)), bits(replace(scan, rows=9000))} == {12}
