@@ -20,6 +20,7 @@ from stoker.rewrite.rules.hold_guarded_arguments import hold_guarded_arguments
 from stoker.rewrite.rules.keep_order_past_lists import keep_order_past_lists
 from stoker.rewrite.rules.parse_once import parse_once
 from stoker.rewrite.rules.reduce_by_semi_joins import reduce_by_semi_joins
+from stoker.rewrite.rules.restore_distinct_aggregates import restore_distinct_aggregates
 from stoker.rewrite.rules.share_reduced_scans import share_reduced_scans
 from stoker.rewrite.rules.share_repeated_subplans import share_repeated_subplans
 from stoker.rewrite.rules.skip_variants import skip_variants
@@ -27,6 +28,7 @@ from stoker.rewrite.rules.spell_out_null_checks import spell_out_null_checks
 
 RULES: tuple[Callable[[Plan, Policy], Plan], ...] = (
     keep_order_past_lists,
+    restore_distinct_aggregates,
     parse_once,
     skip_variants,
     ask_spark_once,
