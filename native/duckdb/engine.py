@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from threading import Lock, Semaphore
 from typing import Literal
 
@@ -21,7 +22,8 @@ from stoker.native.duckdb.scan import scan_sql
 from stoker.native.duckdb.short_decimals import with_short_decimals
 from stoker.native.duckdb.spark_calls import SparkCalls
 from stoker.native.duckdb.spark_scans import SparkScans
-from stoker.native.duckdb.text_scans import TextScans, can_stream
+from stoker.native.duckdb.streams import Streams
+from stoker.native.duckdb.text_scans import TextScans
 from stoker.native.engine import Bindings, Cancellation, Limits
 from stoker.native.failures import BadFile, OddFile, OutOfMemory, Rerun
 from stoker.native.io.footers import LEGACY_CALENDAR
@@ -86,19 +88,19 @@ class DuckDB:
     def run(
         self, plan: p.Plan, bindings: Bindings, cancellation: Cancellation, batch_rows: int = MOST_BATCH_ROWS
     ) -> Generator[pa.RecordBatch]:
-        texts = TextScans(self._parsers, self._limits.folder, bindings, cancellation)
-        named: dict[p.Scan, str] = {}
         try:
             connection = self._database.connection()
         except duckdb.Error as error:
             raise _rerun_for(error) from error
         cursor, bindings.usage.connection = connection.cursor, connection.number
+        streams = Streams(plan, cursor)
+        parse = partial(self._parsers.read, bindings=bindings, cancellation=cancellation)
         with (
-            texts,
+            TextScans(parse, plan, streams, self._limits.folder, bindings) as texts,
             closing(connection),
             self._database.remote.lending(bindings.sources) as lend,
             self._spark.serving(plan, bindings, cursor) as asker,
-            SparkScans(self._spare_readers, plan, cursor, bindings, cancellation) as streams,
+            SparkScans(self._spare_readers, plan, streams, bindings, cancellation) as by_spark,
         ):
             deleted = DeletedRows(cursor, bindings.sources)
 
@@ -106,13 +108,8 @@ class DuckDB:
                 if isinstance(node, p.Input):
                     return f"SELECT * FROM input{node.source}"
                 if node.by_spark:
-                    return streams.whole(node)
-                if not node.text:
-                    return scan_sql(node, bindings, lend, streams.select, deleted)
-                if node not in named:
-                    named[node] = f"text{len(named)}"
-                    cursor.register(named[node], texts.streamed(node) if can_stream(plan) else texts.spooled(node))
-                return f"SELECT * FROM {named[node]}"
+                    return by_spark.whole(node)
+                return texts.select(node) if node.text else scan_sql(node, bindings, lend, by_spark.select, deleted)
 
             try:
                 self._running.add(connection)
@@ -132,7 +129,7 @@ class DuckDB:
                     yield from tallies.without_counts(plan, batches, bindings.work)
                 add_profile(cursor.get_profiling_information(), bindings.work)
             except (duckdb.Error, pa.ArrowException, OSError) as error:
-                raise texts.failure or streams.failure or asker.failure or _rerun_for(error) from error
+                raise streams.failure or asker.failure or _rerun_for(error) from error
             finally:
                 cancellation.on_request(None)
                 self._running.discard(connection)

@@ -206,3 +206,21 @@ def test_spellings_of_values(spark, tmp_path, type_):
     ):
         (tmp_path / f"{number}.csv").write_text(f"{number},{text}")
     compare(spark, reader(spark, tmp_path, f"id int, value {type_}", header=False))
+
+
+@pytest.mark.long
+def test_large_files_pass_through_joins(spark, path):
+    """One that is read once is joined as it is parsed. One that is read twice is parsed once."""
+    lines = [f"{number},{'é' * 200},{number % 7}" for number in range(45_000)]
+    path.write_text("\n".join([*lines, "x,odd,1", " 5,padded,2", ""]), "utf-8")
+
+    def joined(kind, other):
+        rows = spark.read.csv(str(path), "id int, text string, kind int")
+        return rows.join(other(rows), "kind", kind).groupBy("kind").agg({"id": "sum", "text": "min"})
+
+    def few(_):
+        return spark.range(4, 9).selectExpr("int(id) AS kind")
+
+    for kind in ("inner", "full", "anti"):
+        assert lines_by_spark(compare(spark, lambda kind=kind: joined(kind, few))) == 2
+    compare(spark, lambda: joined("semi", lambda rows: rows.where("id < 3 AND text > ''")))

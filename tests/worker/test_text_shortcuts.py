@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from stoker.native.io.text import json_lines, times
-from stoker.native.io.text.lines import Lines
-from stoker.rewrite.ir.formats import JsonLines, Times
+from stoker.native.failures import OddFile
+from stoker.native.io.text import csv_lines, csv_records, csv_tables, json_lines, times
+from stoker.native.io.text.lines import Chunk, Lines
+from stoker.rewrite.ir.formats import Csv, JsonLines, Times
 from stoker.rewrite.ir.plans import ScanColumn
-from stoker.rewrite.ir.types import BOOLEAN, DOUBLE, LONG, STRING, Type
+from stoker.rewrite.ir.types import BOOLEAN, DOUBLE, INTEGER, LONG, STRING, Type
 
 
 def damaged(r, text, marks):
@@ -53,3 +54,43 @@ def test_times_of_one_width_are_read_as_others_are(kind, pattern, text):
         assert values == times.parse_times(pa.array([*texts, "other"]), Type(kind), rules)[:-1]
         read.add(values.null_count)
     assert read == {1, 2}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"escape": '"'},
+        {"escape": '"', "multi_line": True},
+        {"null_value": "NA", "comment": "#"},
+        {"null_value": "7", "separator": "\t"},
+        {"quote": "\0", "separator": " "},
+    ],
+)
+def test_arrows_csv_reader_gives_what_cutting_gives(options, monkeypatch):
+    types = [INTEGER, STRING, DOUBLE, STRING, BOOLEAN, LONG]
+    columns = [ScanColumn(f"c{place}", type_) for place, type_ in enumerate(types)]
+    csv, r = Csv(positions=(1, 0, 2, 4, 5, 6), **options), random.Random(str(options))
+    texts = ["é", "", '""', "NA", '"NA"', f'"a{csv.escape}""', f'"{csv.separator}"', "\ufeffb", "0x1"]
+    numbers = ["7", '"7"', "-12", "", "NA" if csv.null_value == "NA" else "0"]
+    marks = [*'"\\ \t\r\0#+-.e7', "0x", "0X", "\n", "\r\n", "\n\n", "inf", "9" * 12, csv.separator]
+    read, answers = csv_tables.read, []
+    monkeypatch.setattr(csv_tables, "read", lambda *args: answers.append(read(*args)) or answers[-1])
+
+    def trusted(data, by_arrow):
+        monkeypatch.setattr(csv_tables, "pays", lambda *_: by_arrow)
+        try:
+            lines = csv_records.records(Chunk(data, False), csv) if csv.multi_line else csv_lines.records(data, csv)
+            arrays, lines_of_rows, odd = csv_lines.parse(lines, csv, columns)
+        except OddFile:
+            return None
+        rows = zip(*(array.to_pylist() for array in arrays), strict=True)
+        return {line: row for line, row in zip(lines_of_rows.tolist(), rows, strict=True) if not odd[line]}
+
+    for _ in range(250):
+        kinds = (texts, numbers, [*numbers, "1.5e3"], texts, texts, ["true", ""])
+        lines = [csv.separator.join(map(r.choice, kinds)) for _ in range(3)]
+        lines[place] = damaged(r, lines[place := r.randrange(3)], marks)
+        data = "".join(f"{line}\n" for line in lines).encode()
+        assert trusted(data, True) == trusted(data, False), data
+    assert sum(map(bool, answers)) > 20

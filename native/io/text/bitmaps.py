@@ -70,6 +70,16 @@ def of_positions(positions: Positions, size: int) -> Bitmap:
     return np.packbits(mask, bitorder="little")
 
 
+def beside(bitmap: Bitmap) -> Bitmap:
+    """Set for the bytes just before and after those that are, and for the chunk's first."""
+    words, one, last = bitmap.view("<u8"), np.uint64(1), np.uint64(63)
+    found = words << one | words >> one
+    found[1:] |= words[:-1] >> last
+    found[:-1] |= words[1:] << last
+    found[0] |= one
+    return found.view(np.uint8)
+
+
 def positions_in(bitmap: Bitmap) -> Positions:
     """Empty words are passed over, if they are most."""
     words = bitmap.view("<u8")

@@ -1,12 +1,14 @@
-"""CSV. Separators are found for a whole chunk at once, and only the wanted columns are cut out and converted."""
+"""CSV. Separators are found for a whole chunk at once. Where few columns are wanted, only those are cut out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stoker.native.failures import OddFile
+from stoker.native.io.text import csv_tables
 from stoker.native.io.text.bitmaps import Positions
 from stoker.native.io.text.lines import Flags, Lines
 from stoker.native.io.text.separators import Separators
@@ -18,6 +20,9 @@ from stoker.rewrite.ir.types import Type
 _BLANKS = "".join(map(chr, range(1, 33)))
 # Spark refuses a line with more fields than its `maxColumns`.
 _MOST_FIELDS = 20_000
+_K = TypeVar("_K")
+# Columns of one type are converted as one array: the type, their places, and the texts of each in turn.
+_Texts: TypeAlias = tuple[Type, list[int], pa.Array]
 
 
 def records(data: bytes, csv: Csv) -> Lines:
@@ -73,21 +78,33 @@ def quotes_of(lines: Lines, csv: Csv, odd: Flags) -> tuple[Positions, bool]:
     return spans
 
 
-def _bounds(lines: Lines, csv: Csv, quotes: Positions, wanted: Positions, odd: Flags) -> tuple[Positions, Positions]:
-    """The starts and ends of the wanted fields, with a row for each column. A field that a line lacks is empty."""
-    separators = Separators(lines.marks.bitmap(csv.separator.encode()), quotes, len(wanted) * len(lines))
-    first = separators.before(lines.starts)
-    counts = separators.before(lines.ends) - first + 1
-    if csv.multi_line and counts.max() > _MOST_FIELDS:
-        raise OddFile("a record has too many fields")
-    odd |= counts > _MOST_FIELDS if csv.width is None else counts != csv.width
-    starts, ends = (places.T.astype(np.int32, order="C") for places in separators.around(first[:, None] + wanted))
-    starts += 1
-    starts[wanted == 0] = lines.starts
-    for row in np.flatnonzero(wanted + 1 >= counts.min()):
-        starts[row] = np.where(wanted[row] < counts, starts[row], lines.ends)
-        ends[row] = np.where(wanted[row] + 1 < counts, ends[row], lines.ends)
-    return starts, ends
+class _Fields:
+    """How many fields each line has, and where they are. Sets `odd` for a line with a wrong number."""
+
+    def __init__(self, lines: Lines, csv: Csv, quotes: Positions, wanted: int, odd: Flags) -> None:
+        self._lines = lines
+        self._separators = Separators(lines.marks.bitmap(csv.separator.encode()), quotes, wanted * len(lines))
+        self._first = self._separators.before(lines.starts)
+        self.counts = self._separators.before(lines.ends) - self._first + 1
+        if csv.multi_line and self.counts.max() > _MOST_FIELDS:
+            raise OddFile("a record has too many fields")
+        odd |= self.counts > _MOST_FIELDS if csv.width is None else self.counts != csv.width
+
+    def lines_with(self, positions: Positions, wanted: Sequence[int]) -> Positions:
+        """The lines in which one of these bytes is in one of those fields."""
+        found, line = self._lines.holding(positions)
+        return line[np.isin(self._separators.before(found) - self._first[line], wanted)]
+
+    def bounds(self, wanted: Positions) -> tuple[Positions, Positions]:
+        """Their starts and ends, with a row for each column. A field that a line lacks is empty."""
+        lines, counts, around = self._lines, self.counts, self._separators.around(self._first[:, None] + wanted)
+        starts, ends = (places.T.astype(np.int32, order="C") for places in around)
+        starts += 1
+        starts[wanted == 0] = lines.starts
+        for row in np.flatnonzero(wanted + 1 >= counts.min()):
+            starts[row] = np.where(wanted[row] < counts, starts[row], lines.ends)
+            ends[row] = np.where(wanted[row] + 1 < counts, ends[row], lines.ends)
+        return starts, ends
 
 
 def _texts(lines: Lines, csv: Csv, starts: Positions, ends: Positions, quoted: Flags, unescape: bool) -> pa.Array:
@@ -101,32 +118,78 @@ def _texts(lines: Lines, csv: Csv, starts: Positions, ends: Positions, quoted: F
     if csv.trims_left or csv.trims_right:
         trimmed = pc.ascii_ltrim(texts, _BLANKS) if csv.trims_left else texts
         texts = pc.if_else(quoted, texts, pc.ascii_rtrim(trimmed, _BLANKS) if csv.trims_right else trimmed)
-    return null_unless(pc.not_equal(texts, csv.null_value), texts) if csv.null_value else texts
+    return texts
+
+
+def _alike(keys: Iterable[_K]) -> dict[_K, list[int]]:
+    places: dict[_K, list[int]] = {}
+    for place, key in enumerate(keys):
+        places.setdefault(key, []).append(place)
+    return places
+
+
+def _cut_out(
+    lines: Lines, csv: Csv, starts: Positions, ends: Positions, types: Sequence[Type], has_escapes: bool
+) -> Iterator[_Texts]:
+    quoted = lines.codes.take(starts) == ord(csv.quote)
+    escaped = quoted.any(axis=1) & has_escapes
+    for (type_, unescape), rows in _alike(zip(types, escaped.tolist(), strict=True)).items():
+        yield type_, rows, _texts(lines, csv, starts[rows].ravel(), ends[rows].ravel(), quoted[rows].ravel(), unescape)
+
+
+def _read_whole(
+    lines: Lines, csv: Csv, fields: _Fields, wanted: list[int], types: list[Type], has_escapes: bool, odd: Flags
+) -> tuple[list[_Texts], Positions] | None:
+    """The lines that are not odd, and their numbers, if Arrow's reader is the way to read them."""
+    if not csv_tables.pays(lines, csv, len(wanted)):
+        return None
+    if numeric := [place for place, type_ in zip(wanted, types, strict=True) if csv_tables.converts(type_, csv)]:
+        odd[fields.lines_with(csv_tables.loose_numbers(lines, csv), numeric)] = True
+    if len(counts := np.unique(fields.counts[usual := np.flatnonzero(~odd)])) != 1:
+        return None
+    if not (arrays := csv_tables.read(lines.where(usual), csv, int(counts[0]), wanted, types, has_escapes)):
+        return None
+    groups: list[_Texts] = []
+    for type_, places in _alike(types).items():
+        if type_.kind == "string" or pa.types.is_integer(arrays[places[0]].type):  # No work is left on these.
+            groups += ((type_, [place], arrays[place]) for place in places)
+        else:
+            groups.append((type_, places, pa.concat_arrays([arrays[place] for place in places])))
+    return groups, usual
+
+
+def _converted(groups: Iterable[_Texts], csv: Csv, numbers: Positions, odd: Flags) -> list[pa.Array]:
+    """The columns in their order. Their rows are from the lines with these `numbers`."""
+    arrays: dict[int, pa.Array] = {}
+    for type_, places, texts in groups:
+        failed, rows = np.zeros(len(texts), np.bool_), len(numbers)
+        may_be_null = csv.null_value and pa.types.is_string(texts.type)
+        present = null_unless(pc.not_equal(texts, csv.null_value), texts) if may_be_null else texts
+        values = parse_values(present, type_, csv.times, failed)
+        if failed.any():
+            odd[numbers] |= failed.reshape(len(places), -1).any(axis=0)
+        arrays |= {place: values.slice(turn * rows, rows) for turn, place in enumerate(places)}
+    return [arrays[place] for place in sorted(arrays)]
 
 
 def parse(lines: Lines, csv: Csv, columns: Sequence[ScanColumn]) -> tuple[list[pa.Array], Positions, Flags]:
     """The columns, the line of each of their rows, and the lines whose rows are not to be trusted."""
-    every = np.arange(len(lines))
+    numbers = np.arange(len(lines))
     odd = np.zeros(len(lines), np.bool_)
     if not columns and not csv.multi_line:
-        return [], every, odd
+        return [], numbers, odd
     quotes, has_escapes = quotes_of(lines, csv, odd)
     odd |= lines.badly_encoded()
-    read = [index for index, position in enumerate(csv.positions) if position is not None]
-    starts, ends = _bounds(lines, csv, quotes, np.array([csv.positions[index] for index in read] or [0]), odd)
-    quoted = lines.codes.take(starts) == ord(csv.quote) if len(quotes) else np.zeros(starts.shape, np.bool_)
-
-    alike: dict[tuple[Type, bool], list[int]] = {}  # Columns of one type are converted as one array.
-    for row, (index, is_quoted) in enumerate(zip(read, map(np.any, quoted), strict=False)):
-        alike.setdefault((columns[index].type, has_escapes and bool(is_quoted)), []).append(row)
-    arrays: dict[int, pa.Array] = {}
-    for (type_, unescape), rows in alike.items():
-        texts = _texts(lines, csv, starts[rows].ravel(), ends[rows].ravel(), quoted[rows].ravel(), unescape)
-        failed = np.zeros(len(texts), np.bool_)
-        values = parse_values(texts, type_, csv.times, failed)
-        odd |= failed.reshape(len(rows), -1).any(axis=0)
-        arrays |= {read[row]: values.slice(place * len(lines), len(lines)) for place, row in enumerate(rows)}
+    wanted = [position for position in csv.positions if position is not None]
+    types = [column.type for column, place in zip(columns, csv.positions, strict=False) if place is not None]
+    fields = _Fields(lines, csv, quotes, len(wanted), odd)
+    whole = _read_whole(lines, csv, fields, wanted, types, has_escapes, odd)
+    groups, numbers = whole or (
+        _cut_out(lines, csv, *fields.bounds(np.array(wanted, int)), types, has_escapes),
+        numbers,
+    )
+    arrays = iter(_converted(groups, csv, numbers, odd))
     if csv.multi_line and None in csv.positions and odd.any():  # The text that Spark keeps depends on what follows.
         raise OddFile("a record may be corrupt")
-    nothing = pa.nulls(len(lines), pa.string())
-    return [arrays.get(index, nothing) for index in range(len(columns))], every, odd
+    nothing = pa.nulls(len(numbers), pa.string())
+    return [nothing if place is None else next(arrays) for place in csv.positions], numbers, odd

@@ -165,7 +165,10 @@ class Lines:
 
     def find(self, character: str) -> tuple[Positions, Positions]:
         """Where the character stands in these lines, and in which line."""
-        found = self.marks.positions(character.encode())
+        return self.holding(self.marks.positions(character.encode()))
+
+    def holding(self, found: Positions) -> tuple[Positions, Positions]:
+        """Those of the positions that are in these lines, and the line of each."""
         line = np.searchsorted(self.starts, found, "right") - 1
         inside = (line >= 0) & (found < self.ends[line])
         return found[inside], line[inside]

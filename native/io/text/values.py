@@ -46,8 +46,8 @@ def _decimals(texts: pa.Array, type_: Type) -> pa.Array:
 
 
 def parse_values(texts: pa.Array, type_: Type, times: Times, odd: Flags) -> pa.Array:
-    """Sets `odd` for each text that is not plain."""
-    if type_.kind == "string":
+    """Sets `odd` for each text that is not plain. Numbers may have been read already."""
+    if type_.kind == "string" or pa.types.is_integer(texts.type):
         return texts
     if type_.is_integral:
         values = _integers(texts, type_)

@@ -84,6 +84,7 @@ class _Held:
     spilled: list[tuple[int, int]] = field(default_factory=list)
     batches: list[pa.RecordBatch] = field(default_factory=list)
     bytes: int = 0
+    in_memory: int = 0
 
 
 class Buffers:
@@ -108,8 +109,10 @@ class Buffers:
         for start in range(0, batch.num_rows, step):
             held, part = self._held.setdefault(key, _Held()), batch.slice(start, step)
             held.batches.append(part)
-            held.bytes += part.nbytes
-            self._in_memory += part.nbytes + self._overhead
+            part_size = size if step >= batch.num_rows else part.nbytes  # Measuring is slow with many columns.
+            held.bytes += part_size
+            held.in_memory += part_size + self._overhead
+            self._in_memory += part_size + self._overhead
             if held.bytes >= group_bytes * 0.9:
                 yield self._take(key)
         while self._in_memory > self._memory:
@@ -131,13 +134,13 @@ class Buffers:
                 message = pa.concat_batches(held.batches).serialize()
                 held.spilled.append((self.spilled_bytes, len(message)))
                 self.spilled_bytes += out.write(message)
-                held.batches = []
+                held.batches, held.in_memory = [], 0
         self._file.check()
         self._in_memory = 0
 
     def _take(self, key: Key) -> tuple[Key, pa.Table]:
         held = self._held.pop(key)
-        self._in_memory -= sum(batch.nbytes + self._overhead for batch in held.batches)
+        self._in_memory -= held.in_memory
         spilled = []
         if held.spilled:
             with self._file.open("rb") as source:
