@@ -4,10 +4,11 @@ Jackson accepts single quotes, raw control characters and text after the documen
 and respells numbers.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from stoker.native.duckdb import sql
 from stoker.native.duckdb.functions.binding import let
+from stoker.native.duckdb.functions.maps import has_repeats
 from stoker.native.duckdb.text_sql import finds
 from stoker.rewrite.ir.documents import Path
 
@@ -21,8 +22,6 @@ _ODD_FRACTION = rf"{_OUTSIDE_STRINGS}(?:[0-9][eE]|[0-9]{{8}}\.|\.[0-9]{{9}})|{_O
 _LARGER_OBJECT = r'\{(?:[^"}]|"(?:[^"\\]|\\.)*")*[,{]'
 # Jackson limits the length of numbers, names and strings, and the depth of nesting.
 _SMALL_BYTES, _LARGE_BYTES, _NAME_BYTES, _MOST_DEPTH = 990, 2_000_000, 49_000, 990
-# Up to this many keys, searching for each is faster than a hash table.
-_FEW_KEYS = 64
 
 
 def path(steps: Path) -> str:
@@ -32,6 +31,27 @@ def path(steps: Path) -> str:
 def parts(text: str, paths: Iterable[Path]) -> str:
     """The JSON at each path of a valid document, as DuckDB writes it. NULL for a part that is missing."""
     return f"CAST(json_extract({text}, CAST([{', '.join(map(path, paths))}] AS VARCHAR[])) AS VARCHAR[])"
+
+
+def items(parts: str, count: int) -> list[str]:
+    return [f"{parts}[{place + 1}]" for place in range(count)]
+
+
+def _total(terms: Sequence[str]) -> str:
+    half = len(terms) // 2
+    return f"({_total(terms[:half])} + {_total(terms[half:])})" if half else terms[0]
+
+
+def each_once(text: str, names: Sequence[str], found: Iterable[str]) -> str:
+    """Whether a valid object has none of these keys twice. `found` are its parts for them."""
+    wanted = f"list_filter(json_keys({text}), lambda name: name IN ({', '.join(map(sql.text, names))}))"
+    return f"len({wanted}) = {_total([f'CAST({item} IS NOT NULL AS INTEGER)' for item in found])}"
+
+
+def may_have(text: str, key: str) -> str:
+    """Much quicker than parsing. An escape could spell any key."""
+    ending = sql.text(key + '"')
+    return f"(contains({text}, {ending}) OR contains({text}, '\\'))"
 
 
 def _keys(text: str) -> str:
@@ -53,16 +73,14 @@ def is_standard(text: str) -> str:
 
 def opens(text: str, bracket: str) -> str:
     """Whether Jackson might find an array or an object in it."""
-    return finds(text, rf"\A{_SPACE}" + (rf"""\{{{_SPACE}["'}}]""" if bracket == "{" else r"\["))
+    usual, any_other = ('{"', rf"""\{{{_SPACE}["'}}]""") if bracket == "{" else ("[", r"\[")
+    spaced = finds(text, rf"\A{_SPACE}{any_other}")
+    return f"CASE WHEN starts_with({text}, '{usual}') THEN true ELSE {spaced} END"
 
 
 def repeats_a_key(text: str) -> str:
     """Whether any object in a valid document does. Listing the keys of inner objects costs the most."""
-    later = "list_filter(names, lambda name, place: list_position(names, name) < place)"
-    repeats = (
-        f"CASE WHEN len(names) < 2 THEN false WHEN len(names) <= {_FEW_KEYS} THEN len({later}) > 0"
-        " ELSE list_unique(names) < len(names) END"
-    )
+    repeats = has_repeats("names")
     return (
         f"CASE WHEN {finds(f'substring({text}, 2)', _LARGER_OBJECT)}"
         f" THEN len(list_filter({_keys(text)}, lambda names: {repeats})) > 0"
@@ -75,16 +93,20 @@ def keeps_fractions(text: str) -> str:
     return f"NOT {finds(text, _ODD_FRACTION)}"
 
 
-def is_spelt_alike(value: str) -> str:
-    """Whether `as_text` is right for a value that DuckDB wrote. Jackson escapes characters beyond the basic plane."""
-    differs = finds(value, rf"{_ODD_FRACTION}|[\x{{10000}}-\x{{10FFFF}}]")
-    return f"CASE WHEN starts_with({value}, '\"') THEN true ELSE NOT {differs} END"
-
-
-def as_text(value: str) -> str:
-    """A string bare, and anything else as it is written."""
+def as_string(value: str, otherwise: str = "") -> str:
+    """The string that DuckDB wrote as this value. `otherwise` has the branches of a CASE for other values."""
+    is_string = f"starts_with({value}, '\"')"
     return (
-        f"CASE WHEN NOT starts_with({value}, '\"') THEN {value}"
-        f" WHEN contains({value}, '\\') THEN json_extract_string({value}, '$')"
-        f" ELSE substring({value}, 2, length({value}) - 2) END"
+        f"CASE WHEN {is_string} AND NOT contains({value}, '\\') THEN substring({value}, 2, length({value}) - 2)"
+        f" WHEN {is_string} THEN json_extract_string({value}, '$') {otherwise} END"
     )
+
+
+def as_text(value: str, keeps_null: bool) -> str:
+    """A string bare, and anything else as it is written, or NULL if Jackson might write it otherwise than DuckDB did.
+
+    Jackson escapes characters beyond the basic plane.
+    """
+    differs = finds(value, rf"{_ODD_FRACTION}|[\x{{10000}}-\x{{10FFFF}}]")
+    null = "" if keeps_null else f"WHEN {value} = 'null' THEN NULL"
+    return as_string(value, f"{null} WHEN NOT {differs} THEN {value}")

@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 from stoker.native.duckdb import json_text, sql
 from stoker.native.duckdb.functions import from_text
 from stoker.native.duckdb.functions.binding import let
+from stoker.native.duckdb.functions.maps import has_repeats
 from stoker.native.duckdb.functions.time_zones import zone_of
 from stoker.native.duckdb.registry import unsupported
-from stoker.native.duckdb.text_sql import finds, fits
+from stoker.native.duckdb.text_sql import fits
 from stoker.rewrite.ir.expressions import Call
 from stoker.rewrite.ir.types import STRING, Type
 
@@ -44,17 +45,17 @@ class JsonReader:
     keeps_fractions: str
 
     def _scalar(self, type_: Type) -> str:
-        """NULL unless it is plain."""
+        """NULL unless it is plain, and for a null."""
         match type_.kind:
             case "string":
-                return f"CASE WHEN {json_text.is_spelt_alike('item')} THEN {json_text.as_text('item')} END"
+                return json_text.as_text("item", keeps_null=False)
             case "boolean":
                 return "CASE WHEN item IN ('true', 'false') THEN item = 'true' END"
             case "short" | "integer" | "long":
                 whole = "NOT contains(item, '.') AND NOT contains(item, 'e')"  # DuckDB writes any fraction with one.
                 return f"CASE WHEN {whole} THEN TRY_CAST(item AS {sql.type_name(type_)}) END"
             case "double":
-                return f"""CASE WHEN {finds("item", "^[-0-9]")} THEN CAST(item AS DOUBLE) END"""
+                return "TRY_CAST(item AS DOUBLE)"  # Of all that a standard document holds, only a number is one.
             case "decimal":
                 exact = f"CASE WHEN contains(item, '.') THEN {self.keeps_fractions} ELSE true END"
                 number = (
@@ -64,7 +65,7 @@ class JsonReader:
             case "date" | "timestamp" if self.call.session.time_parser_policy != "LEGACY":
                 date = f"CASE WHEN {from_text.matches(from_text.ISO_DATE)} THEN TRY_CAST(input AS DATE) END"
                 time = date if type_.kind == "date" else from_text.timestamp_of(zone_of(self.call), keeps_offset=True)
-                return let(time, input=f"CASE WHEN starts_with(item, '\"') THEN {json_text.as_text('item')} END")
+                return let(time, input=json_text.as_string("item"))
         raise unsupported(self.call, f"to {type_}")
 
     def _elements(self, text: str, type_: Type) -> str:
@@ -81,37 +82,40 @@ class JsonReader:
             return let(_outcome(plain, values), parts=parts)
         if type_.children[0] != STRING:
             raise unsupported(self.call, f"to {type_}")
-        built = f"CASE WHEN list_unique(names) = len(names) THEN {_outcome(plain, f'map(names, {values})')} END"
+        entries, refused = _outcome(plain, f"map(names, {values})"), _outcome("false", sql.literal(None, type_))
+        built = f"CASE WHEN {has_repeats('names')} THEN {refused} ELSE {entries} END"
         return let(built, parts=parts, names=f"json_keys({text})")
 
-    def together(self, types: Sequence[Type], *conditions: str) -> str:
-        """The outcome for a struct of the `items`."""
-        parts = {f"part{at}": let(self.read(type_), item=f"items[{at}]") for at, type_ in enumerate(types, start=1)}
+    def together(self, types: Sequence[Type], items: Sequence[str], *conditions: str) -> str:
+        """The outcome for a struct of these parts."""
+        pairs = enumerate(zip(types, items, strict=True))
+        parts = {f"part{at}": let(self.read(type_), item=item) for at, (type_, item) in pairs}
         plain = " AND ".join([*conditions, *map(is_plain, parts)])
         return let(_outcome(plain, sql.struct(list(map(value_of, parts)))), **parts)
 
-    def _struct(self, text: str, type_: Type, items: str | None) -> str:
+    def check_names(self, type_: Type) -> None:
         if not type_.names or len(set(type_.names)) < len(type_.names):
             raise unsupported(self.call, "to a struct without fields, or with two of one name")
         if not all(re.fullmatch(r"[\w@$#:/. -]+", name) and "corrupt" not in name for name in type_.names):
             raise unsupported(self.call, "with a field for corrupt records, or with an unusual name")
-        wanted = f"list_filter(json_keys({text}), lambda name: name IN ({', '.join(map(sql.text, type_.names))}))"
-        no_repeats = f"len({wanted}) = len(list_filter(items, lambda present: present IS NOT NULL))"
-        items = items or json_text.parts(text, ((name,) for name in type_.names))
-        return let(self.together(type_.children, no_repeats), items=items)
 
-    def container(self, text: str, type_: Type, items: str | None = None) -> str:
-        """The outcome, or NULL for one that is not plain. `items` are a struct's, if they are at hand."""
-        return self._struct(text, type_, items) if type_.kind == "struct" else self._elements(text, type_)
+    def container(self, text: str, type_: Type) -> str:
+        """The outcome for a struct, an array or a map."""
+        if type_.kind != "struct":
+            return self._elements(text, type_)
+        self.check_names(type_)
+        items = json_text.items("items", len(type_.names))
+        outcome = self.together(type_.children, items, json_text.each_once(text, type_.names, items))
+        return let(outcome, items=json_text.parts(text, ((name,) for name in type_.names)))
 
     def read(self, type_: Type) -> str:
         """The outcome for `item`, which is plain if it is missing, null or of the type."""
         absent = "item IS NULL OR item = 'null'"
         if not type_.is_nested:
-            value = sql.cast(f"CASE WHEN item <> 'null' THEN {self._scalar(type_)} END", type_)
-            return let(_outcome(f"found IS NOT NULL OR {absent}", "found"), found=value)
-        found = f"CASE WHEN starts_with(item, '{opener(type_)}') THEN {self.container('item', type_)} END"
-        return f"coalesce({found}, {_outcome(absent, sql.literal(None, type_))})"
+            found = sql.cast(self._scalar(type_), type_)
+            return let(_outcome(f"found IS NOT NULL OR {absent}", "found"), found=found)
+        found, other = self.container("item", type_), _outcome(absent, sql.literal(None, type_))
+        return f"CASE WHEN starts_with(item, '{opener(type_)}') THEN {found} ELSE {other} END"
 
 
 class VariantReader(JsonReader):
@@ -119,16 +123,16 @@ class VariantReader(JsonReader):
 
     def _scalar(self, type_: Type) -> str:
         def quoted(pattern: str) -> str:
-            number = f"TRY_CAST({json_text.as_text('item')} AS {sql.type_name(type_)})"
+            number = f"TRY_CAST({json_text.as_string('item')} AS {sql.type_name(type_)})"
             return f"""CASE WHEN {fits("item", f'"{pattern}"')} THEN {number} END"""
 
         if type_.kind == "string":
             shortest = "CASE WHEN ends_with(item, '.0') THEN item[:-3] ELSE item END"
-            return (
-                f"CASE WHEN starts_with(item, '\"') THEN {json_text.as_text('item')}"
-                f" WHEN {fits('item', 'true|false|-?[0-9]{1,18}')} THEN item"
+            return json_text.as_string(
+                "item",
+                f"WHEN {fits('item', 'true|false|-?[0-9]{1,18}')} THEN item"
                 f" WHEN {fits('item', _FRACTION)} AND item <> '-0.0'"
-                f" THEN CASE WHEN {self.keeps_fractions} THEN {shortest} END END"
+                f" THEN CASE WHEN {self.keeps_fractions} THEN {shortest} END",
             )
         if type_.kind in ("short", "integer", "long"):
             return f"coalesce({super()._scalar(type_)}, {quoted('-?[0-9]+')})"

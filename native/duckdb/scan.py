@@ -14,6 +14,8 @@ import pyarrow as pa
 from stoker.native.duckdb import settings, sql
 from stoker.native.duckdb.columns import select_list
 from stoker.native.duckdb.deleted_rows import ASSUMED_THINNING, DeletedRows
+from stoker.native.duckdb.functions.binding import let
+from stoker.native.duckdb.functions.maps import has_repeats
 from stoker.native.engine import Bindings
 from stoker.native.failures import BadFile, OddFile, UnreadableFile
 from stoker.native.io.footers import (
@@ -63,8 +65,20 @@ def _read(value: str, stored: FileField | None, type_: Type, depth: int = 0) -> 
     return value
 
 
+def _is_as_wanted(stored: FileField | None) -> bool:
+    """A struct never is, since its fields have other names here. Nor is a map, which has yet to be checked."""
+    if stored is None or stored.form != "same" or stored.old_calendar or stored.unbounded:
+        return False
+    return stored.type.kind not in ("struct", "map") and all(map(_is_as_wanted, stored.children))
+
+
 def _nested(value: str, stored: FileField, depth: int) -> str:
     item, parts = f"e{depth}", list(zip(stored.children, stored.type.children, strict=True))
+    if _is_as_wanted(stored):
+        return value
+    if stored.type.kind == "map" and all(map(_is_as_wanted, stored.children)):  # Building it anew is much slower.
+        is_odd = let(f"list_count(keys) < len(keys) OR {has_repeats('keys')}", keys=f"map_keys({value})")
+        return f"CASE WHEN {is_odd} THEN {sql.rerun('a map has a repeated key, or a NULL one')} ELSE {value} END"
     if stored.type.kind == "struct":
         fields = [
             _read(f"struct_extract({value}, {sql.text(child.name if child else '')})", child, type_, depth)

@@ -47,3 +47,9 @@ def listed_paths(call: Call) -> tuple[Path, ...]:
         for path in (paths if isinstance(paths, tuple) else ())
         if isinstance(path, tuple)
     )
+
+
+def listed_fields(call: Call) -> tuple[str, ...]:
+    """The keys that such a document must not repeat, since a struct is read from them."""
+    fields = call.option("fields")
+    return tuple(map(str, fields)) if isinstance(fields, tuple) else ()

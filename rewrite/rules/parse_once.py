@@ -37,6 +37,11 @@ def _parsers(exprs: Iterable[Expr], every_row: bool = False) -> Iterator[Call]:
             yield from (call for call in _parsers(spared) if isinstance(_source(call), Column))
 
 
+def _fields(calls: Iterable[Call]) -> tuple[str, ...]:
+    paths = (path for call in calls if call.name != "GetJsonObject" for path in paths_read(call))
+    return tuple(dict.fromkeys(str(name) for (name,) in paths))
+
+
 class _Parsed:
     """`plan` is `rows` with a column for each document that `first` parses, if `exprs` parse it more than once."""
 
@@ -48,7 +53,7 @@ class _Parsed:
         rows, columns = p.with_columns(rows, shared)
         self._held = dict(zip(shared, columns, strict=True))
         parts = {
-            source: Call("JsonParts", (self._held[source],), _PARTS, (("paths", paths),))
+            source: Call("JsonParts", (self._held[source],), _PARTS, (("paths", paths), ("fields", _fields(calls))))
             for source, calls in shared.items()
             if (paths := tuple(dict.fromkeys(path for call in calls for path in paths_read(call))))
         }

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import (
+    COUNT_ROWS,
     AggregateCall,
     Call,
     Column,
@@ -78,7 +79,7 @@ class _Restored:
         value = substitute(value, {index: self.column(copy.calls[index - keys]) for index in read})
         if self.keys:
             return value
-        rows = self.column(AggregateCall(Call("Count", (Literal(1, LONG),), LONG)))  # With none, Spark picks NULL.
+        rows = self.column(COUNT_ROWS)  # With none, Spark picks NULL.
         has_rows = predicate("GreaterThan", rows, Literal(0, LONG))
         return Call("If", (has_rows, value, Literal(None, value.type)), value.type)
 

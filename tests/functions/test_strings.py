@@ -36,6 +36,8 @@ SHAPES = [
     *(
         "translate(s1, 'aé😀a,', '😀xy')",
         "translate(s1, s2, 'xé')",
+        "translate(s1, 'aéa,', 'x😀y')",
+        "trim(BOTH 'é' FROM s1)",
     ),
     *("format_string('%s and %s: 100%%', s1, n)", "printf('%d|%05d|%-6d|%3d', i, n, m, i)"),
     "format_string('%2$s %s %1$d %s', n, m > 0)",

@@ -198,3 +198,14 @@ def test_ten_thousand_small_files(spark, tmp_path):
         pq.write_table(pa.table({"a": [number, None]}), tmp_path / f"{number}.parquet")
     table = read(spark, tmp_path, "a long")()
     compare(spark, lambda: table.groupBy().sum(), variants=({}, {"spark.stoker.singleTask.maxBytes": "0"}))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("keys", "where"), [("ab", "native"), ("aba", "rerun"), ([*map(str, range(70)), "9"], "rerun")]
+)
+def test_a_map_with_a_repeated_key_is_left_to_spark(spark, tmp_path, keys, where):
+    maps = [[(key, [place, None]) for place, key in enumerate(keys)], [], None, [("a", None)]]
+    column = pa.array(maps, pa.map_(pa.string(), pa.list_(pa.int32())))
+    pq.write_table(pa.table({"m": column}), path := tmp_path / "maps.parquet")
+    compare(spark, f"SELECT m['a'], map_values(m), size(m) FROM parquet.`{path}`", where)

@@ -67,8 +67,8 @@ def timestamp_of(zone: Zone, keeps_offset: bool) -> str:
     size = f"CAST(input[-5:-4] AS BIGINT) * {HOUR} + CAST(input[-2:] AS BIGINT) * {MINUTE}"
     shifted = plus(local, f"({size}) * CASE WHEN input[-6] = '-' THEN 1 ELSE -1 END") if keeps_offset else local
     return (
-        f"CASE WHEN {matches(f'{ISO_DATE}(?:{_ISO_TIME})?')} THEN {zone.instant('TRY_CAST(input AS TIMESTAMP)')} "
-        f"WHEN {matches(iso + 'Z')} THEN TRY_CAST(input[:-2] AS TIMESTAMP) "
+        f"CASE WHEN ends_with(input, 'Z') THEN CASE WHEN {matches(iso + 'Z')} THEN TRY_CAST(input AS TIMESTAMP) END "
+        f"WHEN {matches(f'{ISO_DATE}(?:{_ISO_TIME})?')} THEN {zone.instant('TRY_CAST(input AS TIMESTAMP)')} "
         f"WHEN {matches(iso + _OFFSET)} THEN {shifted} END"
     )
 

@@ -1,18 +1,29 @@
 """Reading JSON text. A call that shares the parsing of its document gets the `JsonParts` as its last argument."""
 
+from collections.abc import Sequence
+
 from stoker.native.duckdb import json_text, sql
 from stoker.native.duckdb.functions.binding import by_spark, let
 from stoker.native.duckdb.json_values import JsonReader, is_plain, opener, value_of
 from stoker.native.duckdb.registry import ANY, scalar, unsupported
-from stoker.rewrite.ir.documents import Path, listed_paths, paths_read
+from stoker.rewrite.ir.documents import Path, listed_fields, listed_paths, paths_read
 from stoker.rewrite.ir.expressions import Call
 from stoker.rewrite.ir.types import Type
+
+
+def _parts(text: str, paths: Sequence[Path], fields: Sequence[str]) -> str:
+    """NULL unless the document is standard, and has none of these fields twice."""
+    found = json_text.parts(text, paths)
+    if fields:
+        once = json_text.each_once(text, fields, (f"parts[{paths.index((name,)) + 1}]" for name in fields))
+        found = let(f"CASE WHEN {once} THEN parts END", parts=found)
+    return f"CASE WHEN {json_text.is_standard(text)} THEN {found} END"
 
 
 @scalar("JsonParts")
 def shared_parts(call: Call, document: str) -> str:
     """Parses a document once for several of the functions that read it."""
-    return f"CASE WHEN {json_text.is_standard(document)} THEN {json_text.parts(document, listed_paths(call))} END"
+    return _parts(document, listed_paths(call), listed_fields(call))
 
 
 def _if_standard(call: Call, args: tuple[str, ...], bracket: str, standard: str, other: str = "NULL") -> str:
@@ -25,17 +36,17 @@ def _if_standard(call: Call, args: tuple[str, ...], bracket: str, standard: str,
     )
 
 
-def _items(call: Call, args: tuple[str, ...]) -> str:
-    """The parts at the call's own paths."""
-    if not (shared := listed_paths(call)):
-        return json_text.parts(args[0], paths_read(call))
-    return "[" + ", ".join(f"{args[-1]}[{shared.index(path) + 1}]" for path in paths_read(call)) + "]"
+def _items(call: Call, parts: str) -> list[str]:
+    """Those at the call's own paths."""
+    paths = listed_paths(call) or paths_read(call)
+    return [f"{parts}[{paths.index(path) + 1}]" for path in paths_read(call)]
 
 
 def _is_repeated(text: str, parent: Path, step: str | int) -> str:
     if isinstance(step, int):
         return "false"
-    return f"len(list_filter(json_keys({text}, {json_text.path(parent)}), lambda name: name = {sql.text(step)})) > 1"
+    found = f"list_filter(json_keys({text}, {json_text.path(parent)}), lambda name: name = {sql.text(step)})"
+    return f"CASE WHEN {json_text.may_have(text, step)} THEN len({found}) > 1 ELSE false END"
 
 
 @scalar("GetJsonObject")
@@ -51,8 +62,12 @@ def get_json_object(call: Call, *args: str) -> str:
         f"WHEN {test} THEN CASE WHEN {' OR '.join(repeats) or 'false'} THEN {by_spark(call)} END"
         for test, repeats in nowhere.items()
     )
-    shown = f"WHEN {json_text.is_spelt_alike('item')} THEN {json_text.as_text('item')}"
-    found = let(f"CASE {absent} {shown} ELSE {by_spark(call)} END", item=f"{_items(call, args)}[1]")
+    (item,) = _items(call, args[-1] if listed_paths(call) else json_text.parts(args[0], paths))
+    shown = let(
+        f"CASE {absent} WHEN shown IS NOT NULL THEN shown ELSE {by_spark(call)} END",
+        shown=json_text.as_text("item", keeps_null=True),
+    )
+    found = let(shown, item=item)
     return _if_standard(call, args, "[" if isinstance(steps[0], int) else "{", found)
 
 
@@ -70,10 +85,16 @@ def object_keys(call: Call, document: str) -> str:
 
 def _parsed(call: Call, args: tuple[str, ...], type_: Type, plain: str, value: str) -> str:
     """`plain` and `value` see the outcome for the whole document as `parsed`."""
-    items = _items(call, args) if type_.kind == "struct" else None
-    outcome = JsonReader(call, json_text.keeps_fractions(args[0])).container(args[0], type_, items)
-    result = let(f"CASE WHEN {plain} THEN {value} ELSE {by_spark(call)} END", parsed=outcome)
-    return _if_standard(call, args, opener(type_), result, by_spark(call))
+    text, other = args[0], by_spark(call)
+    reader = JsonReader(call, json_text.keeps_fractions(text))
+    if type_.kind != "struct":
+        result = let(f"CASE WHEN {plain} THEN {value} ELSE {other} END", parsed=reader.container(text, type_))
+        return _if_standard(call, args, opener(type_), result, other)
+    # Each CASE around a struct copies it if the rows take several ways. So all rows are read, even without parts.
+    reader.check_names(type_)
+    outcome = reader.together(type_.children, _items(call, "parts"), "parts IS NOT NULL", json_text.opens(text, "{"))
+    result = let(f"CASE WHEN {text} IS NULL THEN NULL WHEN {plain} THEN {value} ELSE {other} END", parsed=outcome)
+    return let(result, parts=args[-1] if listed_paths(call) else _parts(text, paths_read(call), type_.names))
 
 
 @scalar("JsonTuple")

@@ -7,12 +7,23 @@ from stoker.native.duckdb.registry import ANY, scalar, templates, unsupported
 from stoker.rewrite.ir.expressions import Call
 
 _KEY, _VALUE = "struct_extract(entry, 'key')", "struct_extract(entry, 'value')"
+# Up to this many keys, searching for each is faster than a hash table.
+_FEW_KEYS = 64
 
 templates(
     MapKeys="map_keys({0})",
     MapValues="map_values({0})",
     MapEntries=f"list_transform(map_entries({{0}}), lambda entry: {sql.struct([_KEY, _VALUE])})",
 )
+
+
+def has_repeats(keys: str) -> str:
+    """Of a bound list."""
+    later = f"list_filter({keys}, lambda one, place: list_position({keys}, one) < place)"
+    return (
+        f"CASE WHEN len({keys}) < 2 THEN false WHEN len({keys}) <= {_FEW_KEYS} THEN len({later}) > 0"
+        f" ELSE list_unique({keys}) < len({keys}) END"
+    )
 
 
 @scalar("GetMapValue")

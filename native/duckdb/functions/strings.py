@@ -9,6 +9,8 @@ from stoker.native.duckdb.text_sql import constant_text, is_ascii, known_number,
 from stoker.rewrite.ir.expressions import Call
 
 _FORMAT_PIECE = re.compile(r"(?P<text>[^%]+)|%%|%(?:(?P<index>[1-9][0-9]?)\$)?(?P<form>s|(?:[-0]?[1-9][0-9]?)?d)|%")
+# For up to this many, replacing each in turn is quicker than `translate`.
+_FEW_LETTERS = 4
 
 templates(
     Ascii="ascii({0})",
@@ -47,7 +49,11 @@ def stored_length(call: Call, value: str) -> str:
 @scalar("StringTrim", "StringTrimLeft", "StringTrimRight")
 def trim(call: Call, value: str, characters: str = "' '") -> str:
     function = {"StringTrim": "trim", "StringTrimLeft": "ltrim", "StringTrimRight": "rtrim"}[call.name]
-    return f"{function}({value}, {characters})"
+    if len(call.args) > 1 and len(known_text(call, 1) or "") != 1:
+        return f"{function}({value}, {characters})"
+    # Most values have nothing to trim, and DuckDB would build a set of the characters for each.
+    padded = f"starts_with(whole, {characters}) OR ends_with(whole, {characters})"
+    return let(f"CASE WHEN {padded} THEN {function}(whole, {characters}) ELSE whole END", whole=value)
 
 
 def _slice(value: str, start: str, count: str) -> str:
@@ -111,9 +117,14 @@ def pad(call: Call, value: str, size: str, padding: str | None = None) -> str:
 @scalar("StringTranslate")
 def translate(call: Call, value: str, old: str, new: str) -> str:
     """With constant replacements, other than NUL."""
-    if "\0" in constant_text(call, 2):
+    letters, others = known_text(call, 1), constant_text(call, 2)
+    if "\0" in others:
         raise unsupported(call, "to NUL")
-    return f"translate({value}, {old}, {new})"
+    if letters is None or len(letters) > _FEW_LETTERS or set(letters) & set(others):
+        return f"translate({value}, {old}, {new})"
+    for place, letter in enumerate(letters):  # No step sees what an earlier one has put in.
+        value = f"replace({value}, {sql.text(letter)}, {sql.text(others[place : place + 1])})"
+    return value
 
 
 @scalar("Elt", failOnError=ANY)

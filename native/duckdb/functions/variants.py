@@ -42,7 +42,9 @@ def fields(call: Call, text: str) -> str:
     _, *types = call.type.children
     values = [f"struct_extract({value_of('parsed')}, 'f{index}')" for index in range(len(types))]
     reader = _Fields(call, json_text.keeps_fractions(text))
-    outcome = let(reader.together(types), items=json_text.parts(text, listed_paths(call)))
+    outcome = let(
+        reader.together(types, json_text.items("items", len(types))), items=json_text.parts(text, listed_paths(call))
+    )
     settled = f"CASE WHEN {is_plain('parsed')} THEN NOT {json_text.repeats_a_key(text)} END"
     plain = let(f"CASE WHEN {settled} THEN {sql.struct([sql.literal(None, STRING), *values])} END", parsed=outcome)
     odd = sql.struct([text, *(sql.literal(None, type_) for type_ in types)])

@@ -73,7 +73,7 @@ def of_positions(positions: Positions, size: int) -> Bitmap:
 def beside(bitmap: Bitmap) -> Bitmap:
     """Set for the bytes just before and after those that are, and for the chunk's first."""
     words, one, last = bitmap.view("<u8"), np.uint64(1), np.uint64(63)
-    found = words << one | words >> one
+    found: npt.NDArray[np.uint64] = words << one | words >> one
     found[1:] |= words[:-1] >> last
     found[:-1] |= words[1:] << last
     found[0] |= one
