@@ -10,7 +10,7 @@ from weakref import WeakSet
 import _duckdb
 import pyarrow as pa
 
-# DuckDB has no call for this, so its jemalloc is asked. 4096 stands for all arenas.
+# DuckDB has no calls for keeping or giving back memory, so its jemalloc is asked. 4096 stands for all arenas.
 _JEMALLOC, _PURGE = getattr(ctypes.CDLL(_duckdb.__file__), "duckdb_je_mallctl", None), b"arena.4096.purge"
 _TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None)
 _mappings: WeakSet[mmap.mmap] = WeakSet()
@@ -38,6 +38,19 @@ def mapped(path: str | Path) -> mmap.mmap:
     with _lock:
         _mappings.add(mapping)
     return mapping
+
+
+def keep_freed(seconds: float) -> None:
+    """DuckDB's allocator would give it back within a second, and the next query would pay for its page faults."""
+    if _JEMALLOC:
+        count, delay = ctypes.c_uint(), ctypes.c_ssize_t(int(1000 * seconds))
+        _JEMALLOC(b"opt.narenas", ctypes.byref(count), ctypes.byref(_size_of(count)), None, ctypes.c_size_t(0))
+        for arenas in ("arenas", *(f"arena.{number}" for number in range(count.value))):  # The first is for new ones.
+            _JEMALLOC(f"{arenas}.dirty_decay_ms".encode(), None, None, ctypes.byref(delay), _size_of(delay))
+
+
+def _size_of(number: ctypes.c_uint | ctypes.c_ssize_t) -> ctypes.c_size_t:
+    return ctypes.c_size_t(ctypes.sizeof(number))
 
 
 def give_back() -> None:

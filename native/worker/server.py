@@ -11,6 +11,7 @@ A worker with no folder asks for each spool by its slot, in a frame. It gets pie
 empty one.
 """
 
+import gc
 import hmac
 import json
 import os
@@ -228,6 +229,7 @@ def main() -> None:
     offer_to_the_kernel()
     if not launch.folder:
         sealing.seal()
+    gc.freeze()  # Otherwise each full collection goes through all that was imported.
     server = Server(launch)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print(server.server_address[1], flush=True)

@@ -34,7 +34,9 @@ _FOOTERS = 0.03
 _BYTES_PER_SECOND = 4 << 30
 _LEAST_SECONDS, _MOST_SECONDS, _SLOW_SECONDS = 0.002, 0.1, 0.2
 # Memory that has gone back costs the next query its page faults.
-_IDLE_SECONDS = 60.0
+_IDLE_SECONDS, _KEPT_SECONDS = 60.0, 20.0
+# A worker with less can't afford to hold more than it uses.
+_AMPLE_BUDGET = 2 << 30
 _SQUEEZED_SECONDS = 5.0
 # Left free however much Stoker holds: a twentieth of a small disk, or else this.
 _SPARE_DISK = 1 << 30
@@ -91,6 +93,8 @@ class Watchdog:
         self._has_device = False
         self._members: list[memory.Gauge] = []
         if budget := limits.budget:
+            if budget >= _AMPLE_BUDGET:
+                memory.keep_freed(_KEPT_SECONDS)
             for loop in (lambda: self._watch_memory(budget), self._watch_tasks):
                 Thread(target=self._guarded, args=(loop,), daemon=True).start()
 
