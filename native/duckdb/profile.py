@@ -3,6 +3,11 @@
 import json
 from collections import Counter
 
+# All that is read here, or by the watchdog. DuckDB then skips the work for the others.
+METRICS = (
+    *(f"operator.{name}" for name in ("type", "name", "timing", "row_groups_scanned", "bytes_scanned", "rows_scanned")),
+    *(f"system.{name}" for name in ("total_bytes_spilled", "peak_buffer_memory", "total_memory_allocated")),
+)
 _TIMES = {
     "scanTime": ("TABLE_SCAN",),
     "joinTime": ("JOIN", "CROSS_PRODUCT"),

@@ -7,6 +7,7 @@ import glob
 
 import duckdb
 
+from stoker.native.duckdb import profile
 from stoker.native.engine import Bindings
 
 # These can change an answer, or let data out. Some defaults come from the machine's locale.
@@ -57,6 +58,7 @@ REVIEWED = {
     "set when the database is opened, or for each query": """
         allow_unsigned_extensions autoinstall_known_extensions autoload_known_extensions
         disable_database_invalidation disable_parquet_prefetching enable_profiling max_expression_depth
+        tracked_metrics
         perfect_ht_threshold
     """,
     "a choice among ways to the same rows": """
@@ -101,7 +103,7 @@ REVIEWED = {
     "for logs, profiles and messages": """
         catalog_error_max_schemas disabled_log_types enable_progress_bar enable_progress_bar_print enabled_log_types
         log_query_path logging_level logging_mode logging_sink profiling_coverage profiling_output
-        profiling_renderer_settings progress_bar_time tracked_metrics
+        profiling_renderer_settings progress_bar_time
     """,
 }
 PINNED_OPTIONS = {
@@ -134,6 +136,7 @@ def for_query(bindings: Bindings, buffer_bytes: int) -> dict[str, str]:
     local = all(file.is_local for file in files)
     return {
         "enable_profiling": "'no_output'",
+        "tracked_metrics": str(list(profile.METRICS)),
         "max_streaming_buffer_size": f"'{buffer_bytes}B'",
         # The kernel reads ahead already, and bytes that are fetched early leave the processor's cache.
         "disable_parquet_prefetching": str(local),

@@ -1,5 +1,7 @@
 """What a worker does ahead of a task must leave no trace in it."""
 
+from contextlib import closing
+
 import duckdb
 import pytest
 
@@ -57,3 +59,13 @@ def test_the_quick_way_to_run_a_query_exists_and_equals_the_public_one(monkeypat
     monkeypatch.setattr(databases, "_CAN_SUBMIT", False)
     assert quick == list(database.connection().stream(query, 3000))
     assert list(map(len, quick)) == [3000, 2000]
+
+
+def test_a_running_query_shows_what_the_watchdog_asks_for(tmp_path):
+    engine, bindings, numbers = DuckDB(Limits(1, 256 * MIB, tmp_path)), Bindings(), p.Range(0, 10**10, 1)
+    few = p.Range(0, 10**10, 10**5)
+    plan = p.Union((p.Aggregate(few, few.columns, ()), numbers))
+    with closing(engine.run(plan, bindings, Cancellation())) as batches:
+        next(batches)
+        assert engine.by_connection("total_memory_allocated")[bindings.usage.connection] > MIB
+        assert engine.by_connection("total_bytes_spilled")[bindings.usage.connection] == 0
