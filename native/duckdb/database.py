@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from stoker.native.duckdb import settings, udfs
 from stoker.native.duckdb.remote_files import RemoteFiles
+from stoker.native.failures import Rerun
 from stoker.native.user_functions import UserCode, functions_of
 
 _CAN_SUBMIT = hasattr(duckdb.DuckDBPyConnection, "_submit")
@@ -29,6 +30,10 @@ class Connection:
 
     def stream(self, query: str, batch_rows: int) -> pa.RecordBatchReader:
         """DuckDB's public way parses and binds the query twice, and its `execute` copies the rows once more."""
+        try:
+            query.encode()
+        except UnicodeEncodeError as error:
+            raise Rerun("a name is not valid Unicode") from error
         if _CAN_SUBMIT:
             return self.cursor._submit(query, None, "stream", batch_rows).arrow_reader()
         return self.cursor.sql(query).to_arrow_reader(batch_rows)

@@ -10,9 +10,12 @@ from stoker.native.duckdb import settings
 from stoker.native.duckdb.database import Database
 from stoker.native.duckdb.engine import DuckDB
 from stoker.native.engine import Bindings, Cancellation, Limits
+from stoker.native.failures import Rerun, Unusable
+from stoker.native.messages import Executor, UserCodeLists, WorkerLaunch
 from stoker.native.worker import warm_up
+from stoker.native.worker.server import Server
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.fragments import Split
+from stoker.rewrite.ir.fragments import Split, WorkerOptions
 from stoker.rewrite.policy import MIB
 
 
@@ -59,6 +62,18 @@ def test_the_quick_way_to_run_a_query_exists_and_equals_the_public_one(monkeypat
     monkeypatch.setattr(databases, "_CAN_SUBMIT", False)
     assert quick == list(database.connection().stream(query, 3000))
     assert list(map(len, quick)) == [3000, 2000]
+
+
+def test_half_a_character_is_no_bug():
+    with pytest.raises(Rerun, match="not valid Unicode"):
+        Database().connection().stream('SELECT 1 AS "\ud800"', 1)
+
+
+def test_what_fails_the_warm_up_is_reported_to_the_first_task(tmp_path):
+    with Server(WorkerLaunch("secret", str(tmp_path), Executor(1), UserCodeLists("no_such_module"))) as server:
+        server.warm_up()
+        with pytest.raises(Unusable, match="no_such_module can't be imported"):
+            server.runner(WorkerOptions(memory=512 * MIB))
 
 
 def test_a_running_query_shows_what_the_watchdog_asks_for(tmp_path):
