@@ -4,7 +4,7 @@ from stoker.rewrite import partial
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir import printer
 from stoker.rewrite.stages import folds, ranges
-from stoker.rewrite.stages.flows import Flow, Pipe, each, is_one_task
+from stoker.rewrite.stages.flows import Flow, Pipe, each, is_grouped
 from stoker.rewrite.stages.launcher import Launcher
 
 
@@ -21,7 +21,7 @@ def _in_ranges(plan: p.Aggregate, pipe: Pipe, launcher: Launcher) -> Pipe | None
 def aggregate(plan: p.Aggregate, flow: Flow, launcher: Launcher) -> Flow:
     if len(flow) == 1 and (ranged := _in_ranges(plan, flow[0], launcher)):
         return [ranged]
-    in_place = len(flow) == 1 and (is_one_task(flow) or flow[0].key_positions(plan.keys) is not None)
+    in_place = is_grouped(flow, plan.keys)
     if not in_place and folds.is_by_partition(plan, flow):
         return each(flow, lambda child: plan.with_children([child]))
     if in_place or not partial.is_mergeable(plan):

@@ -105,6 +105,11 @@ def is_one_task(flow: Flow) -> bool:
     return len(flow) == 1 and not flow[0].divided
 
 
+def is_grouped(flow: Flow, keys: Sequence[Expr]) -> bool:
+    """Whether rows with equal keys are in one task already."""
+    return is_one_task(flow) or (len(flow) == 1 and flow[0].key_positions(keys) is not None)
+
+
 def flow_bytes(flow: Flow) -> float:
     return sum(estimated_bytes(pipe.plan) for pipe in flow)
 

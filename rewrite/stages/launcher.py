@@ -16,7 +16,7 @@ from stoker.rewrite.rules.reduce_by_semi_joins import without_single_uses
 from stoker.rewrite.stages import folds, packing, ranges, reducers, skew, skipping
 from stoker.rewrite.stages.branches import Branches
 from stoker.rewrite.stages.cluster import INLINE_BYTES, Cluster, Read, Stage, Task, Written
-from stoker.rewrite.stages.flows import Flow, Pipe, Stored, Table, is_one_task, keyed, plausible_bytes
+from stoker.rewrite.stages.flows import Flow, Pipe, Stored, Table, is_grouped, is_one_task, keyed, plausible_bytes
 from stoker.rewrite.stages.inexact import inexact_columns
 
 MAX_PARTITIONS = 8192
@@ -234,7 +234,7 @@ class Launcher:
 
     def grouped(self, flow: Flow, keys: Sequence[Expr]) -> Pipe:
         """The same rows, with equal keys in one task. They move only if they are not so already."""
-        if len(flow) == 1 and (is_one_task(flow) or flow[0].key_positions(keys) is not None):
+        if is_grouped(flow, keys):
             return flow[0]
         if not keys:
             return self.gather(flow)

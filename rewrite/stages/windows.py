@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import Literal, WindowCall, predicate
-from stoker.rewrite.stages.flows import Flow, each, is_one_task
+from stoker.rewrite.stages.flows import Flow, each, is_grouped
 from stoker.rewrite.stages.launcher import Launcher
 
 
@@ -17,7 +17,6 @@ def window(plan: p.Window, flow: Flow, launcher: Launcher, limit: tuple[WindowCa
         kept = p.Filter(ranked, predicate("LessThanOrEqual", ranked.columns[-1], limit[1]))
         return p.Project(kept, child.columns)
 
-    in_place = len(flow) == 1 and (is_one_task(flow) or flow[0].key_positions(plan.partition) is not None)
-    if limit and not in_place:
+    if limit and not is_grouped(flow, plan.partition):
         flow = each(flow, trimmed)
     return each([launcher.grouped(flow, plan.partition)], lambda child: plan.with_children([child]))

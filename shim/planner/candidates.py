@@ -51,7 +51,7 @@ class Above:
             self.picks or row_order.picks(node) or python_operators.is_grouped(node),
             self.reused or (node.name != AT_THE_END and row_order.picks(node)),
             node.kind in (writes.COMMAND, delta_writes.FILES) or (self.writes and node.name in _BEFORE_A_WRITE),
-            in_blocks=self.in_blocks and python_operators.passes_arrow(node),
+            in_blocks=self.in_blocks and node.data.passes_arrow,
             sees_batches=python_operators.sees_batches(node) or (self.sees_batches and python_operators.hands_on(node)),
         )
 

@@ -22,10 +22,8 @@ from stoker.rewrite.rules.ask_spark_once import asked_beneath
 from stoker.rewrite.stages.launcher import MAX_PARTITIONS
 
 _PREFIX = "write.parquet."
-_CODECS = {"uncompressed": "none", "snappy": "snappy", "gzip": "gzip", "zstd": "zstd", "lz4_raw": "lz4"}
 _SIZES = {"row-group-size-bytes": 128 << 20, "page-size-bytes": 1 << 20, "dict-size-bytes": 2 << 20}
-_DICTIONARY = "parquet.enable.dictionary"
-_FOLLOWED = {_DICTIONARY, *(_PREFIX + name for name in (*_SIZES, "compression-codec", "compression-level"))}
+_FOLLOWED = {writes.DICTIONARY, *(_PREFIX + name for name in (*_SIZES, "compression-codec", "compression-level"))}
 # These concern only variants, or how often Iceberg's writer looks at a row group's size.
 _OF_NO_CONCERN = tuple(_PREFIX + name for name in ("shred-variants", "variant-", "row-group-check-"))
 # A generous guess, so that a share of rows is no smaller than one of Spark's.
@@ -37,7 +35,7 @@ def _encoding(facts: IcebergWriteFacts) -> Write:
     settings = facts.settings
     if unknown := sorted(key for key in settings if key not in _FOLLOWED and not key.startswith(_OF_NO_CONCERN)):
         raise Unsupported(f"the table property {unknown[0].partition('.column.')[0]}")
-    if (codec := _CODECS.get(settings.get(_PREFIX + "compression-codec", "gzip").lower())) is None:
+    if (codec := writes.CODECS.get(settings.get(_PREFIX + "compression-codec", "gzip").upper())) is None:
         raise Unsupported("the table's compression")
     group, page, dictionary = (writes.number(settings, _PREFIX + name, default) for name, default in _SIZES.items())
     encoding = Parquet(
@@ -45,7 +43,7 @@ def _encoding(facts: IcebergWriteFacts) -> Write:
         tuple(facts.field_ids),
         codec=codec,
         level=writes.compression_level(settings, codec, _PREFIX + "compression-level"),
-        dictionary=settings.get(_DICTIONARY, "true").lower() == "true",
+        dictionary=settings.get(writes.DICTIONARY, "true").lower() == "true",
         page_bytes=page,
         dictionary_page_bytes=dictionary,
     )

@@ -30,16 +30,9 @@ def is_scalar(node: SparkNode) -> bool:
     return is_python(node) and node.name in _SCALAR
 
 
-def passes_arrow(node: SparkNode) -> bool:
-    """Whether the operator takes blocks where it is asked for blocks. `PythonOperators.scala` has the same rule."""
-    if node.name in ("Filter", "Project") and not node.data.chance:
-        return passes_arrow(node.children[0])
-    return is_scalar(node)
-
-
 def source_of(node: SparkNode) -> SparkNode:
     """What a row of scalar UDFs gets its rows from."""
-    while passes_arrow(node):
+    while node.data.passes_arrow:
         (node,) = node.children
     return node
 

@@ -21,14 +21,14 @@ _PACKAGE = "org.apache.spark.sql.execution."
 COMMAND = _PACKAGE + "command.DataWritingCommandExec"
 _LAYOUTS = (_PACKAGE + "exchange.ShuffleExchangeExec", _PACKAGE + "CoalesceExec")
 
-_CODECS = {"UNCOMPRESSED": "none", "SNAPPY": "snappy", "GZIP": "gzip", "ZSTD": "zstd", "LZ4_RAW": "lz4"}
+CODECS = {"UNCOMPRESSED": "none", "SNAPPY": "snappy", "GZIP": "gzip", "ZSTD": "zstd", "LZ4_RAW": "lz4"}
 _GZIP_LEVELS = {"DEFAULT_COMPRESSION": 6, "BEST_SPEED": 1, "BEST_COMPRESSION": 9}
 _SIZES = {
     "parquet.block.size": "group_bytes",
     "parquet.page.size": "page_bytes",
     "parquet.dictionary.page.size": "dictionary_page_bytes",
 }
-_ZSTD_LEVEL, _GZIP_LEVEL, _DICTIONARY = (
+_ZSTD_LEVEL, _GZIP_LEVEL, DICTIONARY = (
     "parquet.compression.codec.zstd.level",
     "zlib.compress.level",
     "parquet.enable.dictionary",
@@ -61,18 +61,18 @@ def compression_level(settings: Mapping[str, str], codec: str, key: str) -> int 
 
 def _encoding(fields: WriteFacts) -> dict[str, Any]:
     """Any other setting of Parquet's, such as encryption or a bloom filter, leaves the write to Spark."""
-    settings, codec = fields.settings, _CODECS.get(fields.codec or "")
+    settings, codec = fields.settings, CODECS.get(fields.codec or "")
     if codec is None:
         raise Unsupported(f"the compression {fields.codec}")
     for key in settings:
-        if key not in (*_SIZES, _DICTIONARY) and not key.startswith(_OF_NO_CONCERN):
+        if key not in (*_SIZES, DICTIONARY) and not key.startswith(_OF_NO_CONCERN):
             raise Unsupported(f"the setting {key}")
     level = compression_level(settings, codec, _ZSTD_LEVEL if codec == "zstd" else _GZIP_LEVEL)
     sizes = {name: number(settings, key) for key, name in _SIZES.items() if key in settings}
     return sizes | {
         "codec": codec,
         "level": level,
-        "dictionary": settings.get(_DICTIONARY, "").strip().lower() != "false",
+        "dictionary": settings.get(DICTIONARY, "").strip().lower() != "false",
     }
 
 

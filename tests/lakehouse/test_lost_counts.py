@@ -1,27 +1,32 @@
-"""A region beneath one of Delta's counters loses its blocks, when some of its rows have been counted."""
+"""A region with one of Delta's counters loses its blocks, when its rows have been counted."""
 
 import pytest
+from pyspark.sql import functions as f
 
+import stoker
 from tests.lakehouse import formats
-from tests.oracle import STOCK, configured
+from tests.oracle import configured
 from tests.system.losses import KEYS, SEVERAL_TASKS, TOTALS, removing_shuffle_files, struck, totals
 
 pytestmark = pytest.mark.long
 
 
-@pytest.mark.parametrize("adaptive", ["true", "false"])
-def test_merge_counts_each_source_row_once(tmp_path, adaptive):
+def counter(spark):
+    """The condition that Delta's statements count rows with, and its metric."""
+    sql = spark._jvm.org.apache.spark.sql
+    metric = sql.execution.metric.SQLMetrics.createMetric(spark._jsc.sc(), "rows")
+    counting = sql.delta.metric.IncrementMetric(sql.catalyst.expressions.Literal.TrueLiteral(), metric)
+    column = sql.Column if spark.version < "4" else sql.classic.ExpressionUtils.column
+    return type(f.lit(1))(column(counting)), metric
+
+
+@pytest.mark.parametrize("above", ["Spark's operator", "a region"])
+def test_each_row_is_counted_once(tmp_path, above):
     spark = formats.session(**{"spark.master": "local[1]", "spark.default.parallelism": "4"})
-    table = f"delta.`{tmp_path}/table`"
-    with configured(spark, STOCK):
-        spark.sql(f"CREATE TABLE {table} USING delta AS SELECT id k, 0L total FROM range(0, {KEYS}, 1, 1)")
-    frame, spoil = totals(spark, tmp_path)
-    struck(frame, tmp_path, spoil, removing_shuffle_files()).createOrReplaceTempView("changes")
-    settings = {"spark.databricks.delta.merge.materializeSource": "none", "spark.sql.adaptive.enabled": adaptive}
-    with configured(spark, SEVERAL_TASKS | settings):
-        spark.sql(f"MERGE INTO {table} t USING changes s ON t.k = s.k WHEN MATCHED THEN UPDATE SET *")
-    assert (tmp_path / "struck").exists()
-    with configured(spark, STOCK):
-        metrics = spark.sql(f"DESCRIBE HISTORY {table} LIMIT 1").first().operationMetrics
-        assert sorted(spark.table(table).collect()) == TOTALS
-    assert (metrics["numSourceRows"], metrics["numTargetRowsUpdated"]) == (str(KEYS), str(KEYS))
+    (frame, spoil), (condition, metric) = totals(spark, tmp_path), counter(spark)
+    frame = struck(frame.where(condition), tmp_path, spoil, removing_shuffle_files())
+    frame = frame.groupBy("k").max("total") if above == "a region" else frame
+    with configured(spark, SEVERAL_TASKS):
+        assert sorted(frame.collect()) == TOTALS
+    assert stoker.report(frame).reruns
+    assert metric.value() == KEYS

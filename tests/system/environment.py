@@ -25,6 +25,13 @@ def classes():
     return str(built)
 
 
+def flaky_files():
+    return {
+        "spark.executor.extraClassPath": classes(),
+        "spark.hadoop.fs.flaky.impl": "org.apache.spark.testing.FlakyFileSystem",
+    }
+
+
 def odd_session(**settings):
     """Its Kryo refuses every class that Spark has not registered, and a task may fail once."""
     own = {

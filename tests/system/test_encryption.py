@@ -16,7 +16,7 @@ from pyspark.sql import functions as f
 import stoker
 from tests import sessions
 from tests.oracle import DISTRIBUTED, STOCK, answer, assert_same, compare, configured, place
-from tests.system.environment import odd_session
+from tests.system.environment import flaky_files, odd_session
 from tests.system.local_files import Search
 from tests.system.processes import WORKER, started, wait_until
 
@@ -33,6 +33,7 @@ SMALL_AND_UNPACKED = {
     "spark.sql.inMemoryColumnarStorage.compressed": "false",
     "spark.sql.parquet.compression.codec": "uncompressed",
 }
+ONE_EXECUTOR = {"spark.master": "local-cluster[1,1,1024]", "spark.executor.memory": "1g"}
 SUMS = "count(*), sum(id), max(text), sum(length(text))"
 
 
@@ -219,3 +220,17 @@ def test_blocks_that_come_early(data, settings):
     assert place(stoker.report(frame)) == "native"
     assert any("stoker-early" in name and name.endswith("(deleted)") for name in search.seen)
     assert not search.found if settings else any("stoker-early" in name for name in search.found)
+
+
+@pytest.mark.parametrize(("driver_bytes", "mark"), [("1g", "_kept_"), ("0", "/checkpoints/")], ids=["driver", "folder"])
+def test_copies_on_a_cluster(data, driver_bytes, mark):
+    spark = data.register(sessions.session(**SMALL_AND_UNPACKED | ENCRYPTED | flaky_files() | ONE_EXECUTOR))
+    spark.sparkContext.setCheckpointDir(f"flaky://{sessions.SCRATCH}/checkpoints")
+    frame = spark.sql("SELECT max(id) id, text FROM t WHERE id < 3000 GROUP BY text")
+    with Search(data.value, data.folder).running() as search:
+        with configured(spark, {"spark.stoker.backup.driverBytes": driver_bytes}):
+            rows = frame.toLocalIterator()
+        assert sorted(row.text for row in rows) == sorted(data.table.sort_by("id")["text"][:3000].to_pylist())
+    assert place(stoker.report(frame)) == "native"
+    assert any(mark in name for name in search.seen)
+    assert not search.found

@@ -20,7 +20,6 @@ SETTINGS = {
     "spark.shuffle.io.maxRetries": "0",
     "spark.locality.wait": "0",
     "spark.default.parallelism": "4",
-    "spark.hadoop.fs.flaky.impl": "org.apache.spark.testing.FlakyFileSystem",
 }
 NO_BACKUP = SEVERAL_TASKS | {"spark.stoker.backup.maxBytes": "0"}
 LARGE = SEVERAL_TASKS | {"spark.stoker.backup.driverBytes": "0"}
@@ -28,7 +27,7 @@ LARGE = SEVERAL_TASKS | {"spark.stoker.backup.driverBytes": "0"}
 
 @pytest.fixture(scope="module")
 def settings(tmp_path_factory):
-    own = SECURED | SETTINGS | environment.STRICT_KRYO | {"spark.executor.extraClassPath": environment.classes()}
+    own = SECURED | SETTINGS | environment.STRICT_KRYO | environment.flaky_files()
     options = " ".join(f"-D{key}={value}" for key, value in SECURED.items())
     with standalone.cluster(tmp_path_factory.mktemp("cluster"), [("127.0.0.1", options)] * 2, options) as cluster:
         yield cluster | own

@@ -20,6 +20,7 @@ class Counters(native: StokerExec) {
   private val merge = native.children.collectFirst { case stand: StokerMergeExec => stand }
   private val metrics = expressions.collect { case (number, e) if DeltaCounters.isCounter(e) => number -> DeltaCounters.metricOf(e) }
   private val beforeInputs = mutable.Map.empty[Int, DeltaCounters.Counts]
+  private var beforeAll: Option[DeltaCounters.Counts] = None
   private var counts = Seq.empty[Metric]
   private var added = List.empty[(SQLMetric, Long)]
 
@@ -39,12 +40,16 @@ class Counters(native: StokerExec) {
 
   /** Starts the job of one of Spark's operators, which counts for itself. */
   def feeding(input: Int)(start: => StageJob): StageJob = {
+    if (beforeAll.isEmpty) beforeAll = Some(new DeltaCounters.Counts(native.region.inputs.flatMap(_.flatMap(_.expressions))))
     beforeInputs(input) = DeltaCounters.Counts.ofLastStage(native.children(input))
     start
   }
 
   /** That job has failed, and the operator will run again from its first row. */
   def forget(input: Int): Unit = beforeInputs.get(input).foreach(_.restore())
+
+  /** Spark will plan all those operators anew. */
+  def forgetAll(): Unit = beforeAll.foreach(_.restore())
 
   def deliver(): Unit = {
     val operator = merge.map(_.replace(native.region.original))

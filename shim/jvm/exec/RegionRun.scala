@@ -282,7 +282,9 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
   /** Gives the region to Spark. From now on, that is its `result`. */
   def rerun(failure: NativeFailure): SparkPlan = synchronized {
     Rerun.report(native, failure)
-    val plan = (if (pythonFailed) Rerun.withInputs(native) else None).getOrElse(sparksPlan())
+    val whole = if (pythonFailed) Rerun.withInputs(native) else None
+    if (whole.isDefined) counters.forgetAll()
+    val plan = whole.getOrElse(sparksPlan())
     counters.leaveTo(plan)
     outcome = Some(Left(plan))
     plan

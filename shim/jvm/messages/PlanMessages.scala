@@ -157,6 +157,7 @@ case class PlanNode(
     rereadable: Boolean,
     columnar: Boolean,
     cached: Boolean,
+    passesArrow: Boolean,
     rows: Option[Long])
   extends Message
 

@@ -75,6 +75,7 @@ class PlanExport(operators: Set[String], planSubquery: LogicalPlan => SparkPlan,
       rereadable = !staged && Readers.isRereadable(plan),
       columnar = !staged && plan.children.isEmpty && (plan.supportsColumnar || DriverTables.isScan(plan)),
       cached = !staged && Caches.isArrow(plan),
+      passesArrow = !staged && PythonOperators.passesArrow(plan),
       rows = stored.flatMap(_.rowCount).map(_.min(Long.MaxValue).toLong))
     table.foreach(scans(plans.size) = _)
     icebergWrite.foreach(_.foreach(icebergWrites(plans.size) = _))

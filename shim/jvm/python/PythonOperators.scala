@@ -38,8 +38,8 @@ object PythonOperators {
   private def isStorable(plan: SparkPlan): Boolean =
     !plan.output.exists(column => Values.ofType(column.dataType).findValuesAsText("kind").contains("other"))
 
-  /** Whether it is a scalar UDF's operator, under any filters and projections. `python_operators.py` has the same rule. */
-  private def passesArrow(plan: SparkPlan): Boolean = (plan match {
+  /** Whether it is a scalar UDF's operator, under any filters and projections. */
+  def passesArrow(plan: SparkPlan): Boolean = (plan match {
     case _: FilterExec | _: ProjectExec => passesArrow(plan.children.head)
     case _ => plan.isInstanceOf[EvalPythonExec]
   }) && plan.expressions.forall(_.deterministic) && isStorable(plan.children.head)

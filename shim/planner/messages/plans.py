@@ -325,6 +325,8 @@ class PlanNode:
     Spark plans one logical operator as a group of physical ones, of which the top one `starts_group`. A scan is
     `rereadable` if any task may read it, more than once. A `columnar` leaf gives batches, and a `cached` one
     gives the columns of Stoker's cache as they are. A cache that has been filled knows its `rows`.
+    A scalar UDF's operator `passes_arrow` if it takes blocks where it is asked for blocks, as do filters and
+    projections above it.
     """
 
     kind: str
@@ -343,6 +345,7 @@ class PlanNode:
     rereadable: bool = False
     columnar: bool = False
     cached: bool = False
+    passes_arrow: bool = False
     rows: int | None = None
 
 
