@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 PREFIX = "spark.stoker."
@@ -78,9 +79,13 @@ class Setting(Generic[T]):
     meaning: str
     per_query: bool = True
 
-    @property
+    @cached_property
     def key(self) -> str:
         return PREFIX + self.name
+
+    @cached_property
+    def default_value(self) -> T:
+        return self.parse(self.default)
 
 
 TABLE: dict[str, Setting[Any]] = {}
@@ -252,7 +257,7 @@ class Settings:
         self._values = {key: _parse(key, text) for key, text in properties.items() if key.startswith(PREFIX)}
 
     def __getitem__(self, setting: Setting[T]) -> T:
-        value: T = self._values[setting.key] if setting.key in self._values else setting.parse(setting.default)
+        value: T = self._values.get(setting.key, setting.default_value)
         return value
 
 

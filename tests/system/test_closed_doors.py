@@ -55,7 +55,8 @@ def test_redaction_applies_to_plans_and_reports(spark, capsys):
 def test_log_holds_no_literal_and_no_secret(tmp_path):
     spark = tables.register(sessions.session(**{"spark.app.name": "a planner that is not yet connected"}))
     with sessions.logging_to(spark, tmp_path / "log", "info"):
-        assert place(answer(spark, "SELECT count_if(s <> 'token-123') FROM t").report) == "native"
+        for settings in ({}, {"spark.stoker.noJob.maxBytes": "0"}):
+            assert place(answer(spark, "SELECT count_if(s <> 'token-123') FROM t", settings).report) == "native"
     log = (tmp_path / "log").read_text()
     assert "FragmentRDD" in log
     assert not re.search("token-123|[0-9a-f]{60}", log)
