@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -37,12 +38,11 @@ class Contestant(ExitStack):
             )
         )
         self.callback(self._kill)
-        if "failure" in self.ask(rig, _START_SECONDS):
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(10)  # Its last words come after its pipe has closed.
-            last = log.read_text("utf-8", "replace").strip().rpartition("\n")[2]
+        if "failure" in (answer := self.ask(rig, _START_SECONDS)):
+            # A JVM that fails to start, as for want of a jar, tells why only in the log.
+            last = re.findall(r"^Exception in thread .*", log.read_text("utf-8", "replace"), re.MULTILINE)[-1:]
             self.close()
-            raise StokerError(f"{engine} did not start: {last}")
+            raise StokerError(" ".join([f"{engine} did not start:", answer["failure"], *last]))
 
     def _kill(self) -> None:
         with suppress(ProcessLookupError):

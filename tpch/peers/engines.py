@@ -124,7 +124,10 @@ def _sail(rig: Rig) -> Engine:
     os.environ["SAIL_EXECUTION__DEFAULT_PARALLELISM"] = str(rig.cores)
     os.environ["SAIL_RUNTIME__MEMORY_POOL__TYPE"] = "fair"
     os.environ["SAIL_RUNTIME__MEMORY_POOL__FAIR__MAX_SIZE"] = str(rig.memory << 20)
+    use_own_pyspark(find_spark())
     from pysail.spark import SparkConnectServer
+    from pyspark import __version__
+    from pyspark.errors import PySparkException
     from pyspark.sql import SparkSession
 
     server = SparkConnectServer("127.0.0.1", 0)
@@ -133,6 +136,11 @@ def _sail(rig: Rig) -> Engine:
     builder = SparkSession.builder.remote(f"sc://127.0.0.1:{server.listening_address[1]}")
     if zone := rig.properties.get(TIME_ZONE):
         builder = builder.config(TIME_ZONE, zone)
+    try:
+        builder.getOrCreate().sql("SELECT 1").collect()
+    except PySparkException as error:  # It tells no more than that the session is not running.
+        advice = f"Sail may not know PySpark {__version__}; point SPARK_HOME at an older Spark, such as 4.1."
+        raise StokerError(f"{advice} It said: {error}") from None
     return _on_session(builder, rig)
 
 
@@ -155,20 +163,28 @@ def _plain(value: object) -> float | str:
     return float(value) if isinstance(value, Decimal) else str(value)
 
 
+def _failure(error: Exception) -> dict[str, Any]:
+    return {"failure": " ".join(str(error).split())[:200] or type(error).__name__}
+
+
 def _answer(engine: Engine, message: str | dict[str, Any]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as out:
         began = time.perf_counter()
         try:
             answer: dict[str, Any] = {"rows": engine(message if isinstance(message, str) else Job(**message), out)}
         except Exception as error:  # Each engine has errors of its own.
-            answer = {"failure": " ".join(str(error).split())[:200] or type(error).__name__}
+            answer = _failure(error)
         return answer | {"seconds": time.perf_counter() - began}
 
 
 def main() -> None:
     with os.fdopen(os.dup(1), "w") as answers:
         os.dup2(2, 1)  # Whatever an engine prints goes to the log.
-        engine = ENGINES[sys.argv[1]](Rig(**json.loads(sys.stdin.readline())))
+        try:
+            engine = ENGINES[sys.argv[1]](Rig(**json.loads(sys.stdin.readline())))
+        except Exception as error:
+            print(json.dumps(_failure(error)), file=answers, flush=True)
+            return
         print("{}", file=answers, flush=True)
         for line in sys.stdin:
             print(json.dumps(_answer(engine, json.loads(line)), default=_plain), file=answers, flush=True)
