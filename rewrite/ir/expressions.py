@@ -188,6 +188,7 @@ TRUE = Literal(True, BOOLEAN)
 FALSE = Literal(False, BOOLEAN)
 WHOLE_PARTITION = Frame(rows=True, lower=None, upper=None)
 ROW_NUMBER = WindowCall(Call("RowNumber", (), LONG), Frame(rows=True, lower=None, upper=Literal(0, INTEGER)))
+RANK = replace(ROW_NUMBER, function=Call("Rank", (), INTEGER))
 COUNT_ROWS = AggregateCall(Call("Count", (Literal(1, INTEGER),), LONG))
 
 
@@ -224,11 +225,6 @@ def shift(expr: Expr, by: int) -> Expr:
 
 def predicate(name: str, *args: Expr) -> Call:
     return Call(name, args, BOOLEAN)
-
-
-def ranking(name: str) -> WindowCall:
-    """`RowNumber`, `Rank` or `DenseRank`."""
-    return WindowCall(Call(name, (), INTEGER), Frame(rows=True, lower=None, upper=Literal(0, INTEGER)))
 
 
 def struct_of(values: Sequence[Expr]) -> Call:

@@ -56,6 +56,7 @@ def _by_case(plan: p.Plan, policy: Policy) -> p.Plan:
     conditions = list(dict.fromkeys(case.condition for case in cases if case.condition))
     calls = tuple(dict.fromkeys(case.call for case in cases))
     rows, groups = estimate(plan.child), math.prod(distinct_values(plan.child, key) for key in plan.keys)
+    groups = min(groups, estimate(source_of(plan.child, plan.keys).plan).unfiltered)
     if (
         len(cases) - len(calls) < _LEAST_CALLS_SAVED
         or rows.unfiltered < max(policy.reduction_min_rows, _LEAST_ROWS_PER_GROUP * groups)

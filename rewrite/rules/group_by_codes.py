@@ -10,8 +10,8 @@ from stoker.rewrite.analysis.estimates import estimate
 from stoker.rewrite.analysis.filters import is_total
 from stoker.rewrite.carrying import carried_up, source_of
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import Expr, SortKey, predicate, ranking
-from stoker.rewrite.ir.types import STRING
+from stoker.rewrite.ir.expressions import RANK, ROW_NUMBER, Call, Expr, SortKey, predicate
+from stoker.rewrite.ir.types import LONG, STRING
 from stoker.rewrite.policy import Policy
 
 _LEAST_ROWS_PER_CODE = 20
@@ -39,12 +39,12 @@ def _by_code(plan: p.Plan, policy: Policy) -> p.Plan:
         return plan
     table, path, values = source_of(plan.child, strings)
     held, columns = p.with_columns(table, values)
-    ranked = p.Shared(p.Window(held, (), tuple(map(SortKey, columns)), (ranking("Rank"), ranking("RowNumber"))))
+    ranked = p.Shared(p.Window(held, (), tuple(map(SortKey, columns)), (RANK, ROW_NUMBER)))
     code, number = ranked.columns[-2:]
     rows = carried_up(plan.child, path, lambda _: p.Project(ranked, (*table.columns, code)))
     others = tuple(key for key in plan.keys if key not in strings)
     groups = p.Aggregate(rows, (*others, rows.columns[-1]), plan.calls)
-    codes = p.Project(p.Filter(ranked, predicate("EqualTo", code, number)), (code, *columns))
+    codes = p.Project(p.Filter(ranked, predicate("EqualTo", Call("Cast", (code,), LONG), number)), (code, *columns))
     # The strings of another table are next.
     joined = p.Join(_by_code(groups, policy), codes, "inner", (groups.columns[len(others)],), codes.columns[:1])
     looked_up = joined.columns[len(groups.types) + 1 :]

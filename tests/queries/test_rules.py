@@ -128,8 +128,9 @@ def test_each_level_of_a_rollup_comes_from_a_finer_one(spark, sets, condition):
         pytest.param("PARTITION BY s ORDER BY d DESC NULLS FIRST", marks=pytest.mark.long),
     ],
 )
-def test_a_sample_bounds_the_rows_that_are_ranked(spark, window):
-    query = f"SELECT * FROM (SELECT id, rank() OVER ({window}) AS place FROM t) WHERE place <= 7"
+@pytest.mark.parametrize("rank", ["rank", "row_number"])
+def test_a_sample_bounds_the_rows_that_are_ranked(spark, rank, window):
+    query = f"SELECT * FROM (SELECT id, {rank}() OVER ({window}) AS place FROM t) WHERE place <= 7"
     assert str(compare(spark, query, settings=SMALL)).count("Window") == 2
 
 

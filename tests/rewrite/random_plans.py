@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import AggregateCall, Call, Frame, Literal, SortKey, WindowCall, predicate, ranking
+from stoker.rewrite.ir.expressions import RANK, AggregateCall, Call, Frame, Literal, SortKey, WindowCall, predicate
 from stoker.rewrite.ir.types import INTEGER, LONG
 from tests.rewrite.local_cluster import write
 
@@ -158,7 +158,7 @@ class RandomPlans:
     def first_ranks(self, child):
         child = p.Union((self.narrowed(p.Shared(child)), self.narrowed(self.scan())))
         partition = tuple(self.column(child) for _ in range(self.random.randint(0, 2)))
-        ranked = p.Window(child, partition, self.sorted(child).keys[: self.random.randint(1, 2)], (ranking("Rank"),))
+        ranked = p.Window(child, partition, self.sorted(child).keys[: self.random.randint(1, 2)], (RANK,))
         name, bound = self.random.choice(["LessThan", "LessThanOrEqual", "EqualTo"]), self.random.randint(0, 5)
         return p.Filter(ranked, predicate(name, ranked.columns[-1], Literal(bound, INTEGER)))
 

@@ -31,6 +31,14 @@ def _from_sorted(call: Call, percentage: Value) -> str:
     return _between(call, low, high, place)
 
 
+def _median(call: Call, over: Over, value: str) -> str:
+    """A negative quantile counts from the top, so these are the two middle values. A group gathers its values once."""
+    if over.window:
+        return _between(call, over("quantile_disc", value, "0.5"), over("quantile_disc", value, "-0.5"), "0.5::DOUBLE")
+    low, high = (f"list_aggregate(items, 'quantile_disc', {share})" for share in ("0.5", "-0.5"))
+    return f"invoke(lambda items: {_between(call, low, high, '0.5::DOUBLE')}, {over('list', value)})"
+
+
 @aggregate("Percentile", "PercentileDisc", reverse=ANY, legacyCalculation=False)
 def percentile(call: Call, over: Over, value: str, *_constants: str) -> str:
     """Of numbers, without frequencies; in windows, only the median. A zero result is rerun if -0.0 is among them."""
@@ -43,10 +51,7 @@ def percentile(call: Call, over: Over, value: str, *_constants: str) -> str:
         raise unsupported(call, "with a missing percentage")
 
     if call.name == "Percentile" and wanted == "0.5" and not call.option("reverse"):
-        # A negative quantile counts from the top, so these are the two middle values.
-        result = _between(
-            call, over("quantile_disc", value, "0.5"), over("quantile_disc", value, "-0.5"), "0.5::DOUBLE"
-        )
+        result = _median(call, over, value)
     elif over.window:
         raise unsupported(call, "in a window, other than the median")
     else:
