@@ -188,7 +188,7 @@ TRUE = Literal(True, BOOLEAN)
 FALSE = Literal(False, BOOLEAN)
 WHOLE_PARTITION = Frame(rows=True, lower=None, upper=None)
 ROW_NUMBER = WindowCall(Call("RowNumber", (), LONG), Frame(rows=True, lower=None, upper=Literal(0, INTEGER)))
-RANK = replace(ROW_NUMBER, function=Call("Rank", (), INTEGER))
+RANK = replace(ROW_NUMBER, function=Call("Rank", (), LONG))
 COUNT_ROWS = AggregateCall(Call("Count", (Literal(1, INTEGER),), LONG))
 
 

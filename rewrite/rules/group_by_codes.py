@@ -10,8 +10,8 @@ from stoker.rewrite.analysis.estimates import estimate
 from stoker.rewrite.analysis.filters import is_total
 from stoker.rewrite.carrying import carried_up, source_of
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import RANK, ROW_NUMBER, Call, Expr, SortKey, predicate
-from stoker.rewrite.ir.types import LONG, STRING
+from stoker.rewrite.ir.expressions import RANK, ROW_NUMBER, Expr, SortKey, predicate
+from stoker.rewrite.ir.types import STRING
 from stoker.rewrite.policy import Policy
 
 _LEAST_ROWS_PER_CODE = 20
@@ -44,9 +44,9 @@ def _by_code(plan: p.Plan, policy: Policy) -> p.Plan:
     rows = carried_up(plan.child, path, lambda _: p.Project(ranked, (*table.columns, code)))
     others = tuple(key for key in plan.keys if key not in strings)
     groups = p.Aggregate(rows, (*others, rows.columns[-1]), plan.calls)
-    codes = p.Project(p.Filter(ranked, predicate("EqualTo", Call("Cast", (code,), LONG), number)), (code, *columns))
-    # The strings of another table are next.
-    joined = p.Join(_by_code(groups, policy), codes, "inner", (groups.columns[len(others)],), codes.columns[:1])
+    codes = p.Project(p.Filter(ranked, predicate("EqualTo", code, number)), (code, *columns))
+    # The strings of another table are next. Each group has a match, and an outer join attracts no reducer.
+    joined = p.Join(_by_code(groups, policy), codes, "left", (groups.columns[len(others)],), codes.columns[:1])
     looked_up = joined.columns[len(groups.types) + 1 :]
     keys = dict(zip((*others, *strings), (*groups.columns[: len(others)], *looked_up), strict=True))
     return p.Project(joined, (*(keys[key] for key in plan.keys), *groups.columns[len(others) + 1 :]))

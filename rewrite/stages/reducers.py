@@ -1,16 +1,27 @@
 """Leaves out the reducers that save nothing once it is known where rows move."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
 
+from stoker.rewrite.analysis.dimensions import is_table
 from stoker.rewrite.analysis.estimates import estimate
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.rules.reduce_by_semi_joins import without_single_uses
+
+_LEAST_FACTS = 8
+
+
+def _table(plan: p.Plan) -> Iterator[p.Plan]:
+    """A dimension's own operators, down to its table. Whatever is stored beneath those has its own joins."""
+    if is_table(plan):
+        yield plan
+        for child in plan.children:
+            yield from _table(child)
 
 
 def _without(root: p.Plan, is_idle: Callable[[p.Join], bool], kept: Set[p.Plan] = frozenset()) -> p.Plan:
     """The reducers that save work stay, with the ones that make their dimensions small."""
     savers = (node for node in p.walk(root) if isinstance(node, p.Join) and (node.reducer == "work" or node in kept))
-    needed = {node for saver in savers for node in p.walk(saver.right)} | kept
+    needed = {node for saver in savers for node in _table(saver.right)} | kept
 
     def needful(plan: p.Plan, rebuilt: p.Plan) -> p.Plan:
         idle = isinstance(plan, p.Join) and plan.reducer == "movement" and plan not in needed and is_idle(plan)
@@ -23,7 +34,9 @@ def _across_cycles(root: p.Plan) -> set[p.Plan]:
     """Where two dimensions of a table share a key, one reduces the other. The engine would join both to the table."""
     joins = [node for node in p.walk(root) if isinstance(node, p.Join)]
     facts = {child: estimate(join).unfiltered for join in joins if len(join.left_keys) > 1 for child in join.children}
-    return {join for join in joins if join.reducer and estimate(join).unfiltered < facts.get(join.right, 0)}
+    return {
+        join for join in joins if join.reducer and estimate(join).unfiltered * _LEAST_FACTS < facts.get(join.right, 0)
+    }
 
 
 def _stored_once(root: p.Plan) -> p.Plan:

@@ -170,7 +170,7 @@ def test_strings_of_a_small_table_are_grouped_by_codes(spark, keys, tables):
     selected = keys.removeprefix("ROLLUP(").removesuffix(")") if keys.startswith("ROLLUP") else keys
     joins = "t JOIN v ON t.g = v.g JOIN v w ON t.g + 1 = w.g"
     query = f"SELECT {selected}, count(*), sum(t.n * v.i), max(w.d) FROM {joins} GROUP BY {keys}"
-    assert str(compare(spark, query, settings=SMALL)).count("Join inner on Rank()") == tables
+    assert str(compare(spark, query, settings=SMALL)).count("Join left on Rank()") == tables
 
 
 @pytest.mark.parametrize("operator", ["INTERSECT", pytest.param("EXCEPT", marks=pytest.mark.long)])

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import RANK, AggregateCall, Call, Frame, Literal, SortKey, WindowCall, predicate
-from stoker.rewrite.ir.types import INTEGER, LONG
+from stoker.rewrite.ir.types import LONG
 from tests.rewrite.local_cluster import write
 
 SIZES = (0, 4, 12, 12, 60, 150)
@@ -160,7 +160,7 @@ class RandomPlans:
         partition = tuple(self.column(child) for _ in range(self.random.randint(0, 2)))
         ranked = p.Window(child, partition, self.sorted(child).keys[: self.random.randint(1, 2)], (RANK,))
         name, bound = self.random.choice(["LessThan", "LessThanOrEqual", "EqualTo"]), self.random.randint(0, 5)
-        return p.Filter(ranked, predicate(name, ranked.columns[-1], Literal(bound, INTEGER)))
+        return p.Filter(ranked, predicate(name, ranked.columns[-1], number(bound)))
 
     def window(self, child, _depth):
         total = WindowCall(call("Sum", self.column(child)), Frame(rows=True, lower=None, upper=None))
