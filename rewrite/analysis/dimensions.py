@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from stoker.rewrite.analysis.lineage import keys_of, origins
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import Column
+from stoker.rewrite.ir.expressions import Column, Literal
 
 # A dimension counts as filtered if it keeps at most this share of its rows.
 MOST_ROWS_KEPT = 0.5
@@ -26,6 +26,18 @@ def is_table(plan: p.Plan) -> bool:
     if isinstance(plan, p.Join):
         return plan.reducer is not None and is_table(plan.left)
     return isinstance(plan, p.Shared) or not plan.children
+
+
+def only_moves(plan: p.Plan) -> bool:
+    """Whether it gives one row for each of its first child's, and computes nothing: it picks or looks up values."""
+    if isinstance(plan, p.Project):
+        return all(isinstance(expr, Column | Literal) for expr in plan.exprs)
+    return isinstance(plan, p.Join) and plan.kind == "left" and plan.meets_one and is_table(plan.right)
+
+
+def looks_up(plan: p.Plan) -> bool:
+    """Whether it `only_moves` values, down to a join."""
+    return only_moves(plan) and (isinstance(plan, p.Join) or looks_up(plan.children[0]))
 
 
 def dimensions(plan: p.Plan, index: int, path: tuple[int, ...] = ()) -> Iterator[Dimension]:

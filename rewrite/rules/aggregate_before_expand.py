@@ -31,7 +31,7 @@ def _are_levels(ways: Sequence[Sequence[Expr]]) -> bool:
 def _by_levels(plan: p.Aggregate, groups: p.Aggregate, ways: Sequence[Sequence[Expr]]) -> p.Plan:
     """`ways` has each level's keys, among the columns of the finest groups."""
     finest = tuple(range(len(groups.keys)))
-    levels: dict[tuple[int, ...], p.Plan] = {finest: p.Shared(groups)}
+    levels: dict[tuple[int, ...], p.Plan] = {finest: groups}
     used = [tuple(sorted(columns_in(*way))) for way in ways]
     for own in sorted(dict.fromkeys(used), key=len, reverse=True):
         if own not in levels:
@@ -40,7 +40,7 @@ def _by_levels(plan: p.Aggregate, groups: p.Aggregate, ways: Sequence[Sequence[E
             # A constant key leaves no row where there were none.
             keys: tuple[Expr, ...] = tuple(below.columns[finer.index(index)] for index in own) or (TRUE,)
             partials = p.Project(below, (*keys, *below.columns[len(finer) :]))
-            levels[own] = p.Shared(partial.merged(p.Aggregate(below, keys, groups.calls), partials))
+            levels[own] = partial.merged(p.Aggregate(below, keys, groups.calls), partials)
 
     def rows(way: Sequence[Expr], own: tuple[int, ...]) -> p.Plan:
         columns = levels[own].columns

@@ -7,6 +7,7 @@ bound: rows beyond it can go, and the ranks up to n stay as they are. A partitio
 import math
 from dataclasses import replace
 
+from stoker.rewrite.analysis.dimensions import only_moves
 from stoker.rewrite.analysis.estimates import distinct_values, estimate
 from stoker.rewrite.analysis.filters import rank_limit
 from stoker.rewrite.ir import plans as p
@@ -26,11 +27,12 @@ def _sample_rows(plan: p.Window, rank: int) -> int:
 
 def _twice(plan: p.Plan, count: int) -> tuple[p.Plan, p.Plan] | None:
     """The rows, and `count` of those very rows from each of their sources, if these cost next to nothing."""
-    only_moves = isinstance(plan, p.Project) and all(isinstance(expr, Column | Literal) for expr in plan.exprs)
-    if only_moves or isinstance(plan, p.Union):
-        pairs = [pair for child in plan.children if (pair := _twice(child, count))]
-        if len(pairs) < len(plan.children):
+    if only_moves(plan) or isinstance(plan, p.Union):
+        sources = plan.children if isinstance(plan, p.Union) else plan.children[:1]
+        pairs = [pair for child in sources if (pair := _twice(child, count))]
+        if len(pairs) < len(sources):
             return None
+        pairs += [(child, child) for child in plan.children[len(sources) :]]
         rows, samples = zip(*pairs, strict=True)
         return plan.with_children(rows), plan.with_children(samples)
     if isinstance(plan, p.Aggregate) and _twice(plan.child, 0) and any(isinstance(n, p.Shared) for n in p.walk(plan)):

@@ -46,10 +46,11 @@ def _by_code(plan: p.Plan, policy: Policy) -> p.Plan:
     groups = p.Aggregate(rows, (*others, rows.columns[-1]), plan.calls)
     codes = p.Project(p.Filter(ranked, predicate("EqualTo", code, number)), (code, *columns))
     # The strings of another table are next. Each group has a match, and an outer join attracts no reducer.
-    joined = p.Join(_by_code(groups, policy), codes, "left", (groups.columns[len(others)],), codes.columns[:1])
+    keys = (groups.columns[len(others)],), codes.columns[:1]
+    joined = p.Join(_by_code(groups, policy), codes, "left", *keys, meets_one=True)
     looked_up = joined.columns[len(groups.types) + 1 :]
-    keys = dict(zip((*others, *strings), (*groups.columns[: len(others)], *looked_up), strict=True))
-    return p.Project(joined, (*(keys[key] for key in plan.keys), *groups.columns[len(others) + 1 :]))
+    places = dict(zip((*others, *strings), (*groups.columns[: len(others)], *looked_up), strict=True))
+    return p.Project(joined, (*(places[key] for key in plan.keys), *groups.columns[len(others) + 1 :]))
 
 
 def group_by_codes(root: p.Plan, policy: Policy) -> p.Plan:

@@ -5,7 +5,7 @@ dimension, a semi-join with that dimension can discard those rows where they are
 top, so a table reduced by one join serves as a filtered dimension for the joins below it.
 """
 
-from stoker.rewrite.analysis.dimensions import MOST_ROWS_KEPT, dimensions, is_table, reducer
+from stoker.rewrite.analysis.dimensions import MOST_ROWS_KEPT, dimensions, is_table, looks_up, reducer
 from stoker.rewrite.analysis.estimates import estimate, estimated_bytes
 from stoker.rewrite.analysis.lineage import keys_of, origins, reducible_sides
 from stoker.rewrite.ir import plans as p
@@ -55,8 +55,10 @@ def _reduce_side(join: p.Join, side: int, pair: int, policy: Policy) -> p.Join:
     dimension = found.plan if isinstance(found.plan, p.Shared) else p.Shared(found.plan)
     target = join.children[side]
     # A dimension deep in the other side reduces even a bare table: the join itself would come too late for that.
-    # And the engine filters a scan by a join's keys only if there is just one.
-    saves = ("work" if len(join.left_keys) > 1 else "movement") if found.path else None
+    # And the engine filters a scan by a join's keys only if there is just one. A dimension that is reduced itself
+    # may be a large table, and storing that would fix the order of the engine's joins.
+    is_plain = not any(isinstance(node, p.Join) and node.reducer for node in p.walk(found.plan))
+    saves = ("work" if len(join.left_keys) > 1 and is_plain else "movement") if found.path else None
     reduced = _reduce(target, target_key.index, dimension, found.key, saves)
     if reduced == target:
         return join
@@ -84,6 +86,9 @@ def _without_small_targets(root: p.Plan, policy: Policy) -> p.Plan:
 def without_single_uses(root: p.Plan) -> p.Plan:
     """Unwraps the shared subplans that have one reader left."""
     uses = p.use_counts(root)
+    for node in [node for node, count in uses.items() if count > 1 and looks_up(node)]:
+        while looks_up(node):  # Each of its readers reads what is stored beneath.
+            uses[node := node.children[0]] += 1
     return p.rebuild(root, lambda old, new: new.children[0] if isinstance(old, p.Shared) and uses[old] <= 1 else new)
 
 

@@ -170,7 +170,15 @@ def test_strings_of_a_small_table_are_grouped_by_codes(spark, keys, tables):
     selected = keys.removeprefix("ROLLUP(").removesuffix(")") if keys.startswith("ROLLUP") else keys
     joins = "t JOIN v ON t.g = v.g JOIN v w ON t.g + 1 = w.g"
     query = f"SELECT {selected}, count(*), sum(t.n * v.i), max(w.d) FROM {joins} GROUP BY {keys}"
-    assert str(compare(spark, query, settings=SMALL)).count("Join left on Rank()") == tables
+    assert str(compare(spark, query, settings=SMALL)).count("Window [Rank(), RowNumber()]") == tables
+
+
+@pytest.mark.long
+def test_coded_groups_are_stored_once_for_a_rollup_and_its_first_ranks(spark):
+    levels = "SELECT v.s, t.d, t.b, sum(t.m) AS total FROM t JOIN v ON t.g = v.g GROUP BY ROLLUP(v.s, t.d, t.b)"
+    ranked = f"SELECT *, rank() OVER (PARTITION BY s ORDER BY total DESC) AS place FROM ({levels})"
+    report = str(compare(spark, f"SELECT * FROM ({ranked}) WHERE place < 9", settings=SMALL))
+    assert (report.count("Scan t "), report.count("Window [RowNumber()]")) == (1, 1)
 
 
 @pytest.mark.parametrize("operator", ["INTERSECT", pytest.param("EXCEPT", marks=pytest.mark.long)])
