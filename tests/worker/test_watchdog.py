@@ -80,7 +80,7 @@ def test_spooled_text_counts_towards_the_share(cramped, tmp_path):
     (path := tmp_path / "t.csv").write_text("1\n" * 500_000)
     scan = p.Scan(0, (p.ScanColumn("a", LONG),), text=Csv(positions=(0,)))
     with pytest.raises(Rerun, match=DISK):
-        run(cramped, p.Union((scan, p.Range(0, 1, 1))), files={0: whole(path)[0] * 1000})
+        run(cramped, p.Union((scan, scan)), files={0: whole(path)[0] * 1000})
     assert not files_in(tmp_path / "worker")
 
 
