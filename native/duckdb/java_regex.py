@@ -56,9 +56,14 @@ def refusal(feature: str) -> Unsupported:
 
 
 class Parser:
-    """Flags are applied while parsing, so the tree has none. `groups` counts those that capture."""
+    """Flags are applied while parsing, so the tree has none. `groups` counts those that capture.
 
-    def __init__(self, pattern: str) -> None:
+    If it `may_look_ahead`, a `(?=...)` at the very end becomes one more group that captures, and is then `ahead`.
+    """
+
+    def __init__(self, pattern: str, may_look_ahead: bool = False) -> None:
+        self._may_look_ahead = may_look_ahead
+        self.ahead: Group | None = None
         self._text, self._at = pattern, 0
         self._flags: frozenset[str] = frozenset()
         self.groups = 0
@@ -118,6 +123,11 @@ class Parser:
 
     def _group(self, depth: int) -> Group:
         outer, number = self._flags, None
+        if self._may_look_ahead and self._take(r"\?=(?=[^()]*\)\Z)"):
+            self.ahead = Group(self._branches(depth), self.groups + 1)
+            if self._take(r"\)"):
+                return self.ahead
+            raise refusal("an unmatched parenthesis")
         if flags := self._take(r"\?([is]*)(?:-([is]*))?:"):
             self._set_flags(flags)
         elif self._take(r"(?!\?)"):

@@ -70,11 +70,33 @@ def _spell(term: Term) -> str:
             return f"({body})" if term.number else f"(?:{body})"
 
 
+def _overlap(tree: Group, ahead: Group) -> str | None:
+    """RE2 consumes the one character that Java only looks at, so it misses a match that begins there. The pattern
+    returned finds every text that could have one. None if no text could."""
+    body = Group((tree.branches[0][:-1],))
+    seen = [branch[0] for branch in ahead.branches if len(branch) == 1 and not isinstance(branch[0], Repeat)]
+    if (
+        len(tree.branches) > 1
+        or _may_be_empty(body)
+        or len(seen) < len(ahead.branches)
+        or (ahead.number or 0) > _MAX_GROUP
+    ):
+        raise refusal("a lookahead, other than for one character after each match")
+    own, next_ones = (
+        [span for term in terms if isinstance(term, CodePoints) for span in term.ranges]
+        for terms in (_walk(body), seen)
+    )
+    meets = any(low <= last and first <= high for low, high in own for first, last in next_ones)
+    return 2 * _spell(body) if meets else None
+
+
 class Pattern:
     """In `re2`, `$` is the very end, which is right unless the text ends in a line break."""
 
-    def __init__(self, java: str) -> None:
-        parsed = Parser(java)
+    def __init__(self, java: str, to_replace: bool = False) -> None:
+        parsed = Parser(java, may_look_ahead=to_replace)
+        self._ahead = parsed.ahead
+        self.overlap = _overlap(parsed.tree, parsed.ahead) if parsed.ahead else None
         tree, self._groups = parsed.tree, parsed.groups
         self._terms = list(_walk(tree))
         repeats = [term for term in self._terms if isinstance(term, Repeat)]
@@ -110,12 +132,15 @@ class Pattern:
     def group(self, number: int) -> int:
         if not 0 <= number <= min(self._groups, _MAX_GROUP):
             raise refusal(f"a reference to a missing group, or to one past the first {_MAX_GROUP}")
+        if self._ahead and not number:
+            raise refusal("a lookahead and a reference to the whole match")
         if number in self._unreliable:
             raise refusal("a reference to a repeated group")
         return number
 
     def replacement(self, java: str) -> str:
-        return "".join(map(self._replacement_piece, _REPLACEMENT_PIECE.finditer(java)))
+        put_back = f"\\{self._ahead.number}" if self._ahead else ""
+        return "".join(map(self._replacement_piece, _REPLACEMENT_PIECE.finditer(java))) + put_back
 
     def _replacement_piece(self, piece: re.Match[str]) -> str:
         if digits := piece["digits"]:
@@ -130,5 +155,5 @@ class Pattern:
 
 
 @functools.lru_cache(maxsize=256)
-def translate(java: str) -> Pattern:
-    return Pattern(java)
+def translate(java: str, to_replace: bool = False) -> Pattern:
+    return Pattern(java, to_replace)

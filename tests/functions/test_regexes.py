@@ -1,11 +1,15 @@
+import itertools
 import random
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from stoker.native.duckdb.re2_patterns import translate
 from stoker.rewrite.ir.nodes import Unsupported
 from tests.functions.harness import Group, check, each_group, guarded
 from tests.functions.text_values import column
+from tests.oracle import compare
 
 EDGES = ["", "ab", "xaby", "a\rb", "a\x0bb", "a1b22", "K\u212aé", "a.b", "a\\b", "https://h.org/shop/x?q", "a\0b"]
 ENDINGS = ["ab\n", "ab\r\n", "ab\r", "ab\n\n", "ab\u2028", "\n", "ab \n"]
@@ -115,3 +119,23 @@ def test_many_random_patterns(spark, seed):
 def test_patterns_that_are_refused(java):
     with pytest.raises(Unsupported):
         translate(java)
+
+
+@pytest.mark.long
+def test_a_replacement_may_look_one_character_ahead(spark, tmp_path):
+    texts = ["".join(letters) for size in range(6) for letters in itertools.product("/1aé\n", repeat=size)]
+    pq.write_table(pa.table({"s": [*texts, None]}), path := tmp_path / "texts.parquet")
+
+    def share_by_spark(pattern, replacement):
+        query = f"SELECT s, regexp_replace(s, r'{pattern}', r'{replacement}') FROM parquet.`{path}`"
+        return compare(spark, query).metrics["valuesBySpark"] / len(texts)
+
+    for pattern, replacement in [
+        (r"/\d+(?=/|$)", "/:id"),
+        (r"(\d)(?=.)", "<$1>"),
+        (r"\d+?(?=[aé])", ""),
+        ("^a(?=a)", "x"),
+    ]:
+        assert share_by_spark(pattern, replacement) < 0.5
+    for pattern, replacement in [("a|1(?=/)", "x"), ("1(?=a/)", "x"), ("1(?=a)", "$0$0"), ("1*(?=a)", "x")]:
+        assert share_by_spark(pattern, replacement) > 0.9

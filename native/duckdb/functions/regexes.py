@@ -16,12 +16,14 @@ _MAYBE_LETTERS = ~CodePoints.of("\x00\xa9", "\u2000\u206f", "\u20a0\u20bf", "\U0
 def _pattern(call: Call) -> Pattern:
     if call.session.java < 17:
         raise unsupported(call, "before Java 17")
-    return translate(constant_text(call, 1))
+    return translate(constant_text(call, 1), to_replace=call.name == "RegExpReplace")
 
 
 def _checked(call: Call, pattern: Pattern, value: str, result: str) -> str:
     doubts = {"word": _MAYBE_LETTERS.re2(), "last line": LINE_ENDS.re2() + r"\z"}
     odd = " OR ".join(finds(value, doubt) for anchor, doubt in doubts.items() if anchor in pattern.anchors)
+    if pattern.overlap:
+        odd = " OR ".join(filter(None, (odd, finds(value, pattern.overlap))))
     return f"CASE WHEN {odd} THEN {by_spark(call)} ELSE {result} END" if odd else result
 
 
