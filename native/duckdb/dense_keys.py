@@ -1,19 +1,32 @@
 """Has DuckDB aggregate in arrays, with no hash table, where many rows share the integers of a modest range.
 
 By itself it does so for ranges of up to 12 bits. The bound holds for a whole query, and each thread fills its own
-array, which can't spill.
+array, which can't spill. A key outside its file's stated bounds would land in another's place, so each is checked.
 """
 
+from typing import NamedTuple
+
+from stoker.native.duckdb import sql
+from stoker.native.duckdb.functions.binding import let
 from stoker.native.engine import Bindings
+from stoker.native.io.footers import Footer, try_footers
 from stoker.rewrite.analysis.estimates import distinct_values, estimate
+from stoker.rewrite.analysis.lineage import copied_column
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import AggregateCall
+from stoker.rewrite.ir.expressions import AggregateCall, Column, walk
 
 _USUAL_BITS, _MOST_BITS = 12, 22
 _MOST_AGGREGATES = 3
 _LEAST_ROWS_PER_PLACE = 2
 _MEMORY_PER_ARRAY_BYTE = 4
 _STATE_BYTES = {"Count": 8, "Sum": 24, "Min": 24, "Max": 24}
+
+
+class Arrays(NamedTuple):
+    """`bits` is for `perfect_ht_threshold`, and `guards` are for `to_sql`."""
+
+    bits: int
+    guards: dict[p.Plan, str]
 
 
 def _is_small(call: AggregateCall) -> bool:
@@ -35,13 +48,36 @@ def _wanted_bits(plan: p.Aggregate, threads: int) -> int:
     return bits if pays else 0
 
 
-def array_bits(plan: p.Plan, bindings: Bindings, threads: int, memory: int) -> int:
-    """The value for `perfect_ht_threshold`, in a query that has this share of the engine's memory."""
+def _guarded(rows: p.Plan, column: Column, bindings: Bindings) -> str:
+    """DuckDB sees the column's bounds only if each row is tested against them."""
+    name, type_ = f"c{column.index}", column.type
+    hidden = let("key", key=name)
+    if (type_.is_integral or type_.is_decimal or type_.kind == "date") and (found := copied_column(rows, column.index)):
+        scan, index = found
+        (footer,) = [None] if scan.text or scan.by_spark else try_footers(bindings.files[scan.source], bindings.sources)
+        if isinstance(footer, Footer) and (ends := footer.extremes(scan.fields[index], scan.rules)):
+            low, high = (sql.literal(end, type_) for end in ends)
+            # A key outside them makes this overflow. After a call of `error`, DuckDB would forget the bounds.
+            never = f"add(({hidden} NOT BETWEEN {low} AND {high})::TINYINT, 127::TINYINT) < 0"
+            return f"CASE WHEN {never} THEN {low} ELSE {name} END AS {name}"
+    return f"{hidden} AS {name}"
+
+
+def _guard(plan: p.Aggregate, bindings: Bindings) -> str:
+    columns = dict.fromkeys(part for key in plan.keys for part in walk(key) if isinstance(part, Column))
+    changed = ", ".join(_guarded(plan.child, column, bindings) for column in columns)
+    return f"SELECT * REPLACE ({changed})" if changed else "SELECT *"
+
+
+def arrays(plan: p.Plan, bindings: Bindings, threads: int, memory: int) -> Arrays:
+    """For a query that has this share of the engine's memory."""
     grouped = [node for node in p.walk(plan) if isinstance(node, p.Aggregate) and node.keys]
     calls = [call for node in grouped for call in node.calls]
     if len(grouped) > _MOST_AGGREGATES or not all(map(_is_small, calls)):
-        return _USUAL_BITS
+        return Arrays(_USUAL_BITS, {})
     bits = max((_wanted_bits(node, threads) for node in grouped), default=0)
     size = (len(grouped) + sum(_STATE_BYTES[call.function.name] for call in calls)) * (threads + 1) << bits
     fits = size * _MEMORY_PER_ARRAY_BYTE <= memory
-    return bits if bits > _USUAL_BITS and fits and _reads_whole_files(plan, bindings) else _USUAL_BITS
+    if bits <= _USUAL_BITS or not fits or not _reads_whole_files(plan, bindings):
+        return Arrays(_USUAL_BITS, {})
+    return Arrays(bits, {node: _guard(node, bindings) for node in grouped})

@@ -14,7 +14,7 @@ import pyarrow as pa
 from stoker.native.duckdb import settings, sql, tallies
 from stoker.native.duckdb.database import Connection, Database
 from stoker.native.duckdb.deleted_rows import DeletedRows
-from stoker.native.duckdb.dense_keys import array_bits
+from stoker.native.duckdb.dense_keys import arrays
 from stoker.native.duckdb.join_sizes import with_join_sizes
 from stoker.native.duckdb.profile import add_profile
 from stoker.native.duckdb.query import to_sql
@@ -113,13 +113,14 @@ class DuckDB:
 
             try:
                 self._running.add(connection)
-                query = to_sql(with_join_sizes(with_short_decimals(plan, bindings)), leaf)
+                running, tuned = len(self._running), with_join_sizes(with_short_decimals(plan, bindings))
+                bits, guards = arrays(tuned, bindings, self._limits.threads, self._memory // running**2)
+                query = to_sql(tuned, leaf, guards)
                 cancellation.on_request(cursor.interrupt)
                 for slot, table in bindings.inputs.items():
                     cursor.register(f"input{slot}", table)
                 # Earlier queries keep their larger parts, so the later ones' must fall fast.
                 buffer = self._buffer // max(running := len(self._running), min(running**2, self._limits.threads))
-                bits = array_bits(plan, bindings, self._limits.threads, self._memory // running**2)
                 self._last_settings = wanted = settings.for_query(bindings, buffer) | {
                     "perfect_ht_threshold": str(bits)
                 }

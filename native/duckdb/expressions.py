@@ -34,6 +34,8 @@ from stoker.rewrite.ir.types import BOOLEAN
 # A lowering sees a marker in place of a long argument. No SQL holds a NUL, so markers cannot be forged.
 _MARKER = re.compile("\0([0-9]+)\0")
 _LONG_ARGUMENT = 120
+# DuckDB drops their tests for overflow if it sees operands that a file's statistics, true or false, show to be small.
+_CHECKED = ("Add", "Subtract", "Multiply")
 
 
 class _Sql(NamedTuple):
@@ -109,7 +111,9 @@ def _find(table: dict[str, Lowering], call: Call) -> Lowering:
 def _call(call: Call, args: list[_Sql]) -> _Sql:
     if not any(arg.can_fail for arg in args):
         text = _apply(call, [arg.text for arg in args])
-        return _Sql(text, bool(call.spark) or can_fail(call, text))
+        fails = bool(call.spark) or can_fail(call, text)
+        if not fails or call.name not in _CHECKED:
+            return _Sql(text, fails)
     if call.name in ("And", "Or"):
         return _Sql(_in_order(call.name, args), can_fail=True, is_hidden=True)
     # A comparison stays outside any lambda, where DuckDB can join by it. It infers nothing from a hidden operand.

@@ -7,8 +7,6 @@ from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import AggregateCall, Call, Column, Expr, Literal, walk
 from stoker.rewrite.ir.types import INTEGRAL_BITS, Type
 
-# The option of a call whose result is proved to fit its type.
-FITS = "fits"
 _COLUMNS: WeakKeyDictionary[p.Plan, tuple[bool, ...]] = WeakKeyDictionary()
 
 
@@ -33,8 +31,6 @@ def _cast_is_total(source: Type, target: Type) -> bool:
 
 
 def _is_total(call: Call) -> bool:
-    if call.option(FITS):
-        return True
     types = [arg.type for arg in call.args]
     match call.name:
         case "Cast":

@@ -1,6 +1,6 @@
 """A plan as one DuckDB query: a nested SELECT for each operator, with columns named c0, c1, ..."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from stoker.native.duckdb import sql, tallies
 from stoker.native.duckdb.columns import column_names, lower_keys, select_list
@@ -14,8 +14,8 @@ from stoker.rewrite.ir.nodes import Unsupported
 from stoker.rewrite.ir.types import LONG
 
 
-def to_sql(plan: p.Plan, leaf: Callable[[p.Scan | p.Input], str]) -> str:
-    """`leaf` gives the SELECT for each scan and input."""
+def to_sql(plan: p.Plan, leaf: Callable[[p.Scan | p.Input], str], guards: Mapping[p.Plan, str] | None = None) -> str:
+    """`leaf` gives the SELECT for each scan and input. An operator in `guards` reads its input through that SELECT."""
     shared: dict[p.Plan, tuple[str, str]] = {}
     counted: dict[p.Tally, str] = {}
 
@@ -25,6 +25,8 @@ def to_sql(plan: p.Plan, leaf: Callable[[p.Scan | p.Input], str]) -> str:
         if isinstance(node, p.Tally):
             counted[node] = visit(node.child if isinstance(node.child, p.Shared | p.Input) else p.Shared(node.child))
             return counted[node]
+        if guards and node in guards:
+            return operator(node, [f"{guards[node]} FROM ({visit(child)})" for child in node.children])
         if not isinstance(node, p.Shared):
             return operator(node, [visit(child) for child in node.children])
         if node not in shared:

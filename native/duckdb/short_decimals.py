@@ -1,16 +1,17 @@
 """Decimal sums and products in 64 bits, where the files' statistics show that the digits fit.
 
 Spark's result types pass 18 digits at once, whatever the values are, and DuckDB then computes in 128 bits.
+Each step is still checked: if the statistics are false it raises, and Spark takes over.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from stoker.native.duckdb.fallible import FITS
 from stoker.native.duckdb.functions.decimals import INT64_DIGITS
 from stoker.native.engine import Bindings
 from stoker.native.io.footers import Footer, try_footers
+from stoker.rewrite.analysis.lineage import copied_column
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import AggregateCall, Call, Column, Expr, Literal, walk
 from stoker.rewrite.ir.types import INTEGRAL_BITS, Type, decimal
@@ -45,7 +46,7 @@ def _most_of_type(type_: Type) -> int | None:
 
 
 def _fitted(name: str, args: tuple[Expr, ...], type_: Type) -> Call:
-    return Call(name, args, type_, (("evalMode", "ANSI"), (FITS, True)))
+    return Call(name, args, type_, (("evalMode", "ANSI"),))
 
 
 def _short(expr: Expr, most_of: Callable[[int], int | None]) -> _Short | None:
@@ -88,26 +89,17 @@ class _Shortener:
         for footer in try_footers(files, self._bindings.sources):
             if not known or not isinstance(footer, Footer):
                 return {}
-            found = ((index, footer.magnitude(scan.fields[index], scan.rules)) for index in known)
-            known = {index: max(known[index], most) for index, most in found if most is not None}
+            found = ((index, footer.extremes(scan.fields[index], scan.rules)) for index in known)
+            known = {index: max(known[index], *map(abs, ends)) for index, ends in found if ends}
         return known
 
     def _most(self, plan: p.Plan, index: int) -> int | None:
         """Of a column whose type has 64 bits or fewer."""
-        match plan:
-            case p.Scan(text=None, by_spark=False):
-                if (key := (plan, plan.types[index].is_decimal)) not in self._scanned:
-                    self._scanned[key] = self._in_files(*key)
-                return self._scanned[key].get(index)
-            case p.Filter() | p.Sort() | p.Limit() | p.Shared() | p.Tally():
-                return self._most(plan.child, index)
-            case p.Project() if isinstance(source := plan.exprs[index], Column):
-                return self._most(plan.child, source.index)
-            case p.Join() if index < len(plan.left.types):
-                return self._most(plan.left, index)
-            case p.Join():
-                return self._most(plan.right, index - len(plan.left.types))
-        return None
+        if not (found := copied_column(plan, index)) or (scan := found[0]).text or scan.by_spark:
+            return None
+        if (key := (scan, plan.types[index].is_decimal)) not in self._scanned:
+            self._scanned[key] = self._in_files(*key)
+        return self._scanned[key].get(found[1])
 
     def _shortened(self, expr: Expr, child: p.Plan, is_summed: bool = False) -> Expr:
         if not isinstance(expr, Call):

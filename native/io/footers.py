@@ -322,8 +322,8 @@ class Footer:
         # Otherwise the table may be laid out by the column, and each file may have a span of its own.
         return span if scattered or span * _ROWS_PER_REPEATED_VALUE <= self.metadata.num_rows else int(span * files)
 
-    def magnitude(self, column: ScanColumn, rules: ReadRules) -> int | None:
-        """How far from zero an integer or a decimal's digits can be, if the statistics are to be believed."""
+    def extremes(self, column: ScanColumn, rules: ReadRules) -> tuple[int, int] | None:
+        """The least and the greatest integer, day or decimal's digits, if the statistics are to be believed."""
         try:
             stored = self.stored(column, rules) if column.partition is None else None
         except OddFile:
@@ -331,12 +331,12 @@ class Footer:
         found = self._find(column, rules) if stored and stored.form == "same" else None
         if not found or not self.trust.is_modern or not self.trust.covers(found[1]):
             return None
-        most = 0
+        numbers = []
         for bound in (bound for known in self._bounds(found[1]) for bound in known[:2]):
             if bound is None:
                 return None
-            most = max(most, abs(bound if isinstance(bound, int) else int.from_bytes(bound, "big", signed=True)))
-        return most
+            numbers.append(bound if isinstance(bound, int) else int.from_bytes(bound, "big", signed=True))
+        return min(numbers, default=0), max(numbers, default=0)
 
     def row_groups(self, column: ScanColumn, rules: ReadRules) -> list[RowGroup]:
         """Empty unless the file's statistics are to be believed, and in the terms of the IR's literals."""

@@ -34,7 +34,7 @@ _FOOTERS = 0.03
 _BYTES_PER_SECOND = 4 << 30
 _LEAST_SECONDS, _MOST_SECONDS, _SLOW_SECONDS = 0.002, 0.1, 0.2
 # Memory that has gone back costs the next query its page faults.
-_IDLE_SECONDS, _KEPT_SECONDS = 60.0, 20.0
+_IDLE_SECONDS, _KEPT_SECONDS, _USUALLY_KEPT_SECONDS = 60.0, 20.0, 1.0
 # A worker with less can't afford to hold more than it uses.
 _AMPLE_BUDGET = 2 << 30
 _SQUEEZED_SECONDS = 5.0
@@ -127,6 +127,7 @@ class Watchdog:
     def allow_for_device(self) -> None:
         """A GPU's driver and libraries are resident too, and the budget was not made for them."""
         self._has_device = True
+        memory.keep_freed(_USUALLY_KEPT_SECONDS)  # Nothing gives it back from now on when memory is short.
 
     def count_in(self, pid: int) -> None:
         """A member looks after its own share. The whole budget, and whether the worker must end, is watched here."""

@@ -44,6 +44,24 @@ def scan_columns(plan: p.Plan, index: int) -> Iterator[tuple[p.Scan, int]]:
         yield from scan_columns(plan.children[position], column)
 
 
+def copied_column(plan: p.Plan, index: int) -> tuple[p.Scan, int] | None:
+    """The one scanned column that holds each value of this one, apart from NULL."""
+    match plan:
+        case p.Scan() if index < len(plan.fields):
+            return plan, index
+        case p.Filter() | p.Sort() | p.Limit() | p.Shared() | p.Tally():
+            return copied_column(plan.child, index)
+        case p.Project() if isinstance(source := plan.exprs[index], Column):
+            return copied_column(plan.child, source.index)
+        case p.Aggregate() if index < len(plan.keys) and isinstance(source := plan.keys[index], Column):
+            return copied_column(plan.child, source.index)
+        case p.Join() if index < len(plan.left.types):
+            return copied_column(plan.left, index)
+        case p.Join() if plan.keeps_right_columns:
+            return copied_column(plan.right, index - len(plan.left.types))
+    return None
+
+
 def reducible_sides(join: p.Join) -> tuple[int, ...]:
     """The sides whose rows have no effect on the result unless their keys occur on the other side."""
     sides = {"inner": (0, 1), "semi": (0, 1), "left": (1,), "anti": (1,), "existence": (1,), "right": (0,)}

@@ -1,8 +1,12 @@
 """Decimals that the engine computes in 64 bits, on both sides of that limit."""
 
+from decimal import Decimal
+
+import pyarrow as pa
 import pytest
 
 from tests.oracle import DISTRIBUTED, compare
+from tests.rewrite.local_cluster import misstated
 
 ARITHMETIC = [
     "a * b",
@@ -47,3 +51,12 @@ def test_small_values(spark, tmp_path):
 @pytest.mark.parametrize("largest", ["9999999.99", "10000000.00", "9999999999999.99"])
 def test_values_at_the_limit(spark, tmp_path, largest, ansi):
     check(spark, tmp_path, largest, ansi)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("ansi", ["true", "false"])
+def test_spark_takes_over_from_false_statistics(spark, tmp_path, ansi):
+    most, path = 10**15 - 1, tmp_path / "0.parquet"
+    misstated(pa.table({"a": pa.array([Decimal(1), Decimal(most).scaleb(-2)], pa.decimal128(15, 2))}), path, most, 500)
+    settings = {"spark.sql.ansi.enabled": ansi}
+    compare(spark, lambda: spark.read.parquet(str(path)).selectExpr("sum(a * a)"), "rerun", settings=settings)

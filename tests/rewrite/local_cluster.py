@@ -86,3 +86,14 @@ def split_of(path, *partition_values):
 def write(table, path, **options):
     pq.write_table(table, path, **options)
     return split_of(path)
+
+
+def misstated(table, path, true, false):
+    """A file whose footer has one 64-bit bound in place of another."""
+    pq.write_table(table, path, store_decimal_as_integer=True, store_schema=False)
+    data = path.read_bytes()
+    start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    old, new = (number.to_bytes(8, "little", signed=True) for number in (true, false))
+    assert old in data[start:]
+    path.write_bytes(data[:start] + data[start:].replace(old, new))
+    return Bindings({0: [split_of(path)]})

@@ -9,15 +9,16 @@ import pyarrow as pa
 import pytest
 
 from stoker.native.arrow_types import arrow_type
-from stoker.native.duckdb.dense_keys import array_bits
+from stoker.native.duckdb.dense_keys import arrays
 from stoker.native.duckdb.join_sizes import with_join_sizes
 from stoker.native.duckdb.short_decimals import with_short_decimals
-from stoker.native.engine import Bindings
+from stoker.native.engine import Bindings, Cancellation
+from stoker.native.failures import Rerun
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import Call, Literal, predicate
-from stoker.rewrite.ir.types import LONG, Type, decimal
+from stoker.rewrite.ir.expressions import AggregateCall, Call, Literal, predicate
+from stoker.rewrite.ir.types import LONG, Type, decimal, struct
 from stoker.rewrite.policy import MIB, Policy
-from tests.rewrite.local_cluster import LocalCluster, write
+from tests.rewrite.local_cluster import LocalCluster, default_runner, misstated, write
 from tests.rewrite.random_plans import call
 
 DATE = Type("date")
@@ -122,9 +123,73 @@ def test_many_rows_to_a_key_are_aggregated_in_arrays_if_those_fit(tmp_path):
         return p.Aggregate(scan, scan.columns, (call("Sum", scan.columns[0]),))
 
     def bits(scan, files=(file,), memory=64 * MIB):
-        return array_bits(totals(scan), Bindings({0: files}), 2, memory)
+        return arrays(totals(scan), Bindings({0: files}), 2, memory).bits
 
     assert bits(scan) == 13
     assert {bits(scan, memory=MIB), bits(scan, (file, file)), bits(replace(scan, rows=9000))} == {12}
     table = LocalCluster().table(totals(scan), {0: [file]}, Policy())
     assert dict(zip(*table.to_pydict().values(), strict=True)) == {key: key and 10 * key for key in keys}
+
+
+def rows_of(plan, bindings):
+    return [row for batch in default_runner().engine.run(plan, bindings, Cancellation()) for row in batch.to_pylist()]
+
+
+def test_false_bounds_wrap_no_product(tmp_path):
+    most = 10**15 - 1
+    table = pa.table({"a": pa.array([Decimal(1), Decimal(most).scaleb(-2)], pa.decimal128(15, 2))})
+    bindings, (square,) = misstated(table, tmp_path / "0.parquet", most, 500), SQUARES.exprs
+    # Outside ANSI mode, this one's own overflow is caught and becomes NULL.
+    wide = Call("Multiply", (square, Literal(10**20, decimal(21, 0))), decimal(38, 4), (("evalMode", "LEGACY"),))
+    total = AggregateCall(Call("Sum", (square,), decimal(38, 4)))
+    for plan in (SQUARES, p.Project(PRICES, (wide,)), p.Aggregate(PRICES, (), (total,))):
+        assert with_short_decimals(plan, bindings) != plan
+        with pytest.raises(Rerun, match="out of range"):
+            rows_of(plan, bindings)
+
+
+@pytest.mark.parametrize(("name", "other"), [("Add", 5), ("Subtract", -5), ("Multiply", 2)])
+def test_false_bounds_hide_no_overflow(tmp_path, name, other):
+    bindings = misstated(pa.table({"k": [1, 2**63 - 2]}), tmp_path / "0.parquet", 2**63 - 2, 9)
+    scan = p.Scan(0, (p.ScanColumn("k", LONG),))
+    result = Call(name, (*scan.columns, Literal(other, LONG)), LONG, (("evalMode", "ANSI"),))
+    with pytest.raises(Rerun, match="out of range"):
+        rows_of(p.Project(scan, (result,)), bindings)
+
+
+def counts_by_key():
+    scan = p.Scan(0, (p.ScanColumn("k", LONG),), rows=50_000, spans=(5000,))
+    return p.Aggregate(scan, scan.columns, (call("Count", Literal(1, LONG)),))
+
+
+@pytest.mark.parametrize(("stray", "stated"), [(999, 1000), (1000 + 65_536, 6000)])
+def test_a_key_outside_false_bounds_joins_no_other_group(tmp_path, stray, stated):
+    bindings = misstated(pa.table({"k": [1000, 6000, None, stray]}), tmp_path / "0.parquet", stray, stated)
+    with pytest.raises(Rerun, match="out of range"):
+        rows_of(counts_by_key(), bindings)
+
+
+def test_keys_that_are_checked_still_go_to_arrays(tmp_path, monkeypatch):
+    profiles, file = [], write(pa.table({"k": [1000, 6000, None]}), tmp_path / "0.parquet")
+    monkeypatch.setattr("stoker.native.duckdb.engine.add_profile", lambda profile, _: profiles.append(profile))
+    assert len(rows_of(counts_by_key(), Bindings({0: [file]}))) == 3
+    assert "PERFECT_HASH_GROUP_BY" in profiles[0]
+
+
+@pytest.mark.parametrize(
+    ("type_", "value"),
+    [
+        (Type("string"), "é"),
+        (Type("binary"), b"x"),
+        (Type("double"), 0.5),
+        (Type("boolean"), True),
+        (decimal(30, 2), Decimal(1)),
+        (Type("array", children=(LONG,)), [1]),
+        (struct([LONG]), {"f0": 1}),
+    ],
+)
+def test_a_key_of_any_type_and_name_can_be_given_a_number_of_values(tmp_path, type_, value):
+    name = 'it\'s "a".b'
+    file = write(pa.table({name: pa.array([value, None], arrow_type(type_))}), tmp_path / "0.parquet")
+    scan = p.Scan(0, (p.ScanColumn(name, type_),), distinct=(0, 10))
+    assert rows_of(scan, Bindings({0: [file]})) == [{"c0": value}, {"c0": None}]
