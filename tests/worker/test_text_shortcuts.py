@@ -94,3 +94,18 @@ def test_arrows_csv_reader_gives_what_cutting_gives(options, monkeypatch):
         data = "".join(f"{line}\n" for line in lines).encode()
         assert trusted(data, True) == trusted(data, False), data
     assert sum(map(bool, answers)) > 20
+
+
+@pytest.mark.parametrize("separator", [",", " ", "\t"])
+def test_quoted_numbers_with_blanks_are_left_to_spark(separator):
+    csv, columns = Csv(positions=(0, 1), separator=separator), [ScanColumn("a", INTEGER), ScanColumn("b", STRING)]
+    rows = [('"5"', '" x "'), ('" 5"', "x"), ('"5 "', "x"), ('"\t5"', "x"), ('"5\t"', "x"), ("6", '"\t"')]
+    lines = csv_lines.records("".join(f"{separator.join(row)}\n" for row in rows).encode(), csv)
+    assert csv_tables.pays(lines, csv, len(columns))
+    assert csv_lines.parse(lines, csv, columns)[2].tolist() == [False, True, True, True, True, False]
+
+
+def test_one_line_is_cut_in_any_order_of_columns():
+    csv, columns = Csv(positions=(2, 0)), [ScanColumn("c", STRING), ScanColumn("a", STRING)]
+    arrays, _, _ = csv_lines.parse(csv_lines.records(b"a,%s,c\n" % (b"b" * 100), csv), csv, columns)
+    assert [array.to_pylist() for array in arrays] == [["c"], ["a"]]

@@ -82,7 +82,7 @@ class _Fields:
     """How many fields each line has, and where they are. Sets `odd` for a line with a wrong number."""
 
     def __init__(self, lines: Lines, csv: Csv, quotes: Positions, wanted: int, odd: Flags) -> None:
-        self._lines = lines
+        self._lines, self.quotes = lines, quotes
         self._separators = Separators(lines.marks.bitmap(csv.separator.encode()), quotes, wanted * len(lines))
         self._first = self._separators.before(lines.starts)
         self.counts = self._separators.before(lines.ends) - self._first + 1
@@ -144,7 +144,7 @@ def _read_whole(
     if not csv_tables.pays(lines, csv, len(wanted)):
         return None
     if numeric := [place for place, type_ in zip(wanted, types, strict=True) if csv_tables.converts(type_, csv)]:
-        odd[fields.lines_with(csv_tables.loose_numbers(lines, csv), numeric)] = True
+        odd[fields.lines_with(csv_tables.loose_numbers(lines, csv, fields.quotes), numeric)] = True
     if len(counts := np.unique(fields.counts[usual := np.flatnonzero(~odd)])) != 1:
         return None
     if not (arrays := csv_tables.read(lines.where(usual), csv, int(counts[0]), wanted, types, has_escapes)):

@@ -32,13 +32,17 @@ def converts(type_: Type, csv: Csv) -> bool:
     return (type_.is_integral or type_.is_floating) and not any(map(str.isdigit, csv.null_value))
 
 
-def loose_numbers(lines: Lines, csv: Csv) -> Positions:
+def loose_numbers(lines: Lines, csv: Csv, quotes: Positions) -> Positions:
     """Where a field may have what the reader allows in a number, and Spark might not: a blank at an end, or `0x`."""
     marks = lines.marks
     borders = marks.bitmap(f"{csv.separator}{csv.quote}\r\n".encode())
     blanks = marks.bitmap(b" \t".replace(csv.separator.encode(), b"")) & bitmaps.beside(borders)
     letters = marks.positions(b"xX")
-    return np.concatenate([bitmaps.positions_in(blanks), letters[lines.codes[letters - 1] == ord("0")]])
+    found = [bitmaps.positions_in(blanks), letters[lines.codes[letters - 1] == ord("0")]]
+    if csv.separator in " \t":  # Within quotes it is a blank like any other.
+        edges = np.concatenate([quotes[::2] + 1, quotes[1::2] - 1])
+        found.append(edges[lines.codes[edges] == ord(csv.separator)])
+    return np.concatenate(found)
 
 
 def _escapes_only_quotes(lines: Lines, csv: Csv) -> bool:

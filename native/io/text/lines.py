@@ -177,7 +177,7 @@ class Lines:
         """These parts of the chunk, as strings that are not checked for UTF-8."""
         offsets = np.zeros(2 * len(starts) + 1, np.int32)
         offsets[:-1:2], offsets[1::2] = starts, ends
-        offsets[-1] = offsets[-2:][0]
+        offsets[-1] = max(offsets[0], offsets[-2:][0])  # Arrow refuses a last offset before the first.
         both = pa.Array.from_buffers(pa.string(), 2 * len(starts), [None, *map(pa.py_buffer, (offsets, self.data))])
         evens = pa.array(np.arange(0, len(both), 2, dtype=np.int32), mask=nulls)
         return pc.take(both, evens, boundscheck=False)
