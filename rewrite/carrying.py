@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 from stoker.rewrite.analysis.dimensions import is_table
 from stoker.rewrite.ir import plans as p
-from stoker.rewrite.ir.expressions import Column, Expr, columns_in, shift, substitute
+from stoker.rewrite.ir.expressions import Column, Expr, columns_in, shift, substitute, walk
+
+# An expression doubles with each projection that uses a computed column twice.
+_MOST_PARTS = 100
 
 
 class Source(NamedTuple):
@@ -17,11 +20,17 @@ class Source(NamedTuple):
     exprs: tuple[Expr, ...]
 
 
+def _size(expr: Expr) -> int:
+    return sum(1 for _ in walk(expr))
+
+
 def source_of(plan: p.Plan, exprs: Sequence[Expr], path: tuple[int, ...] = ()) -> Source:
     """The table, or else the lowest operator, that has all the columns that these expressions read."""
     if not is_table(plan) and not p.uses_spark(plan):
         if isinstance(plan, p.Project):
-            return source_of(plan.child, [substitute(expr, plan.exprs) for expr in exprs], (*path, 0))
+            below = [substitute(expr, plan.exprs) for expr in exprs]
+            if all(_size(new) <= max(_size(old), _MOST_PARTS) for old, new in zip(exprs, below, strict=True)):
+                return source_of(plan.child, below, (*path, 0))
         if isinstance(plan, p.Filter):
             return source_of(plan.child, exprs, (*path, 0))
         if isinstance(plan, p.Join) and plan.kind == "inner":

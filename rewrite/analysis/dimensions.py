@@ -32,7 +32,8 @@ def only_moves(plan: p.Plan) -> bool:
     """Whether it gives one row for each of its first child's, and computes nothing: it picks or looks up values."""
     if isinstance(plan, p.Project):
         return all(isinstance(expr, Column | Literal) for expr in plan.exprs)
-    return isinstance(plan, p.Join) and plan.kind == "left" and plan.meets_one and is_table(plan.right)
+    is_look_up = isinstance(plan, p.Join) and plan.kind == "left" and plan.meets_one and is_table(plan.right)
+    return is_look_up and not p.uses_spark(plan)
 
 
 def looks_up(plan: p.Plan) -> bool:

@@ -8,7 +8,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import combinations
 from typing import NamedTuple
 
 from stoker.rewrite import partial
@@ -103,7 +102,7 @@ def _in_one_pass(shape: _Shape, alike: dict[p.Aggregate, Expr]) -> dict[p.Plan, 
     conditions = list(dict.fromkeys(alike.values()))
     if not 1 < len(conditions) <= _MOST_BITS:
         return {}
-    exclusive = all(exclude_each_other(*pair) for pair in combinations(conditions, 2))
+    exclusive = exclude_each_other(conditions)
     merges = not exclusive or not shape.keys or bool(shape.distinct)
     if merges and math.prod(distinct_values(shape.rows, key) for key in shape.keys) > _MOST_GROUPS_MERGED:
         return {}

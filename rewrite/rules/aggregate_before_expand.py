@@ -74,7 +74,8 @@ def _pushed_down(plan: p.Plan, policy: Policy) -> p.Plan:
     moved: dict[int, Expr] = {column.index: Column(place, column.type) for place, column in enumerate(grouped)}
     ways = [[substitute(key, moved) for key in row] for row in keys]
     is_worth = policy.single_task_bytes is None and len(grouped) >= _LEAST_KEYS and len(ways) <= _MOST_LEVELS
-    if is_worth and _are_levels(ways) and set(plan.calls) == set(partial.partial_calls(plan)):
+    merges_again = set(plan.calls) == set(partial.partial_calls(plan)) and len(set(calls)) == len(calls)
+    if is_worth and merges_again and _are_levels(ways):
         return _by_levels(plan, groups, ways)
     projections = tuple((*way, *groups.columns[len(grouped) :]) for way in ways)
     return partial.second_step(plan, p.Expand(groups, projections))

@@ -5,7 +5,6 @@ Each row then tests the cases and updates an aggregate once, and not once for ea
 
 import math
 from dataclasses import replace
-from itertools import combinations
 from typing import NamedTuple
 
 from stoker.rewrite import partial
@@ -61,7 +60,7 @@ def _by_case(plan: p.Plan, policy: Policy) -> p.Plan:
         len(cases) - len(calls) < _LEAST_CALLS_SAVED
         or rows.unfiltered < max(policy.reduction_min_rows, _LEAST_ROWS_PER_GROUP * groups)
         or p.uses_spark(plan)
-        or not all(exclude_each_other(*pair) for pair in combinations(conditions, 2))
+        or not exclude_each_other(conditions)
     ):
         return plan
     source = source_of(plan.child, conditions)

@@ -6,6 +6,7 @@ a filter on the number for each call. The engine keeps a narrow table for each c
 
 from dataclasses import dataclass, replace
 
+from stoker.rewrite.analysis.filters import is_total
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import (
     COUNT_ROWS,
@@ -110,6 +111,14 @@ def _bare(key: Expr) -> Expr:
     return _bare(key.args[0]) if isinstance(key, Call) and key.name == "NormalizeNaNAndZero" else key
 
 
+def _hides_errors(call: AggregateCall) -> bool:
+    """Spark's copies have each argument for every row, where the call itself may skip some."""
+    args = call.function.args
+    skipped = args if call.filter or call.function.properties.spares_rows else args[1:]
+    values = (arg.args if isinstance(arg, Call) and arg.name == "Place" else [arg] for arg in skipped)
+    return not all(is_total(value) for own in values for value in own)
+
+
 def _as_one(plan: p.Plan) -> p.Plan:
     if not isinstance(plan, p.Aggregate):
         return plan
@@ -123,7 +132,7 @@ def _as_one(plan: p.Plan) -> p.Plan:
         return plan
     restored = _Restored(first, expand, tuple(results), kept)
     values = [value for call in plan.calls if (value := restored.value_of(call)) is not None]
-    if not restored.shares_keys or len(values) < len(plan.calls):
+    if not restored.shares_keys or len(values) < len(plan.calls) or any(map(_hides_errors, restored.calls)):
         return plan
     groups = p.Aggregate(expand.child, restored.keys, tuple(restored.calls))
     return p.projected(groups, (*groups.columns[: len(keys)], *values))

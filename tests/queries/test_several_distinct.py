@@ -13,8 +13,9 @@ RESTORED = [
     "SELECT k, count(DISTINCT a), count(DISTINCT s), sum(a), avg(x), sort_array(collect_set(s)) FROM {} GROUP BY k",
     "SELECT count(DISTINCT a), count(DISTINCT x), count(*), max(s), approx_count_distinct(a) FROM {} WHERE a > 99",
     "SELECT x, sum(DISTINCT a), avg(DISTINCT int(a)), count(DISTINCT a, s), count(DISTINCT k) FROM {} GROUP BY x",
-    "SELECT k, count(DISTINCT a) FILTER (WHERE s > 'b'), count(DISTINCT s), sum(a) FILTER (WHERE x > 0) FROM {}",
+    "SELECT count(DISTINCT a) FILTER (WHERE s > 'b'), count(DISTINCT s), sum(a) FILTER (WHERE x > 0) FROM {}",
     "SELECT k, s, count(DISTINCT a % 3), count(DISTINCT x), stddev(a) FROM {} GROUP BY ROLLUP (k, s)",
+    "SELECT k, try_sum(DISTINCT a), count(DISTINCT a, x) FILTER (WHERE s > 'a'), sum(DISTINCT x) FROM {} GROUP BY k",
 ]
 OTHERS = [
     "SELECT k, count(DISTINCT array(s)), count(DISTINCT a) FROM {} GROUP BY k",
@@ -43,3 +44,12 @@ def test_become_one_aggregate(spark, table, query):
 @pytest.mark.parametrize("query", OTHERS)
 def test_other_forms_keep_sparks_answer(spark, table, query):
     compare(spark, query.format(table))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "call", ["count(DISTINCT 9 DIV a) FILTER (WHERE a <> 0)", "sum(9 DIV a) FILTER (WHERE a <> 0)"]
+)
+def test_a_filter_guards_no_more_than_on_spark(spark, table, call):
+    query = f"SELECT {call}, count(DISTINCT k), count(DISTINCT s) FROM {table}"
+    compare(spark, query, "rerun", settings={"spark.sql.ansi.enabled": "true"}, raises="DIVIDE_BY_ZERO")
