@@ -6,6 +6,7 @@ from stoker.native.duckdb import sql, tallies
 from stoker.native.duckdb.columns import column_names, lower_keys, select_list
 from stoker.native.duckdb.expressions import lower, lower_aggregate, lower_condition, lower_order, lower_window_function
 from stoker.native.duckdb.frames import frame_sql, safe_frame
+from stoker.native.duckdb.inlining import swells
 from stoker.native.duckdb.joins import join_sql
 from stoker.native.duckdb.skipped_operands import skippable
 from stoker.rewrite.ir import plans as p
@@ -123,6 +124,8 @@ def _skippable(exprs: Sequence[Expr], child: p.Plan) -> frozenset[Expr]:
 def _aggregate(plan: p.Aggregate, source: str, names: list[str]) -> str:
     skips = _skippable([*plan.keys, *(expr for call in plan.calls for expr in call.inputs)], plan.child)
     columns = [*lower_keys(plan.keys, names), *(lower_aggregate(call, names, skips=skips) for call in plan.calls)]
+    if swells(plan.child):  # DuckDB's optimiser stops at an offset.
+        source = f"(SELECT * FROM {source} OFFSET 0) t"
     groups = ", ".join(str(position + 1) for position in range(len(plan.keys)))
     return f"SELECT {select_list(columns)} FROM {source} GROUP BY {groups or '()'}"
 

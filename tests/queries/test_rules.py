@@ -1,6 +1,7 @@
 """Rewrite rules, against Spark. Each test also asserts that its rule applied."""
 
 import pytest
+from pyspark.sql import functions
 
 from stoker.rewrite.ir import plans as p
 from stoker.rewrite.ir.expressions import Column
@@ -185,3 +186,13 @@ def test_coded_groups_are_stored_once_for_a_rollup_and_its_first_ranks(spark):
 def test_repeats_are_dropped_within_the_right_side_of_a_semi_join(spark, operator):
     query = f"SELECT s, b FROM u {operator} SELECT v.s, v.b FROM t JOIN v ON t.g = v.g + 2 WHERE t.i > 0"
     assert "Aggregate [] by [g]" in str(compare(spark, query, settings=SMALL, variants=BOTH))
+
+
+@pytest.mark.long
+def test_a_column_that_is_replaced_many_times_above_a_join(spark):
+    """Written out as one expression, it would have a billion parts."""
+    frame, text = spark.sql("SELECT t.i, v.s FROM t JOIN v ON t.g = v.g"), functions.col("s")
+    for word in ["a", "ab", *map(str, range(28))]:
+        frame = frame.withColumn("s", functions.when(text == word, "z").otherwise(text))
+    calls = [functions.expr(f"{name}(i)") for name in ("sum", "min", "max", "count")]
+    compare(spark, lambda: frame.groupBy("s").agg(*calls), settings=SMALL, variants=BOTH)

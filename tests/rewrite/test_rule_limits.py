@@ -5,6 +5,7 @@ from itertools import combinations
 
 import pytest
 
+from stoker.native.duckdb.inlining import swells
 from stoker.rewrite.analysis.filters import exclude_each_other, rank_limit
 from stoker.rewrite.carrying import source_of
 from stoker.rewrite.ir import plans as p
@@ -54,6 +55,15 @@ def test_a_value_is_not_followed_through_projections_that_double_it():
     assert source_of(doubled(joined, 3), [A]).plan == TABLE
     assert len(list(walk(*source_of(doubled(joined, 16), [A]).exprs))) < 200
     assert source_of(doubled(joined, 60), [B]).plan == TABLE
+
+
+def test_only_projections_that_swell_above_a_join_are_kept_from_the_engines_optimiser():
+    joined = p.Join(TABLE, TABLE, "inner", (A,), (A,))
+    assert [swells(plan) for plan in (doubled(joined, 60), doubled(joined, 4), doubled(TABLE, 60))] == [
+        True,
+        False,
+        False,
+    ]
 
 
 def test_a_rank_is_bounded_through_projections_unless_they_run_the_users_code():
