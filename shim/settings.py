@@ -123,7 +123,7 @@ NO_JOB_MAX_BYTES = _declare(
     size,
     "16m",
     "In local mode, a collected query without joins over at most this much local Parquet needs no Spark job, unless a "
-    "job group is set or the event log is on. 0 always starts a job.",
+    "job group, the event log or a listener follows it. 0 always starts a job.",
 )
 TASK_BYTES = _declare("task.bytes", size, "256m", "Bytes that one CPU task reads, of files or of shuffled data.")
 GPU_TASK_BYTES = _declare("gpu.task.bytes", size, "2g", "Takes the place of `task.bytes` when the engine is `cudf`.")

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from pyspark.java_gateway import ensure_callback_server_started
 
 from tests.oracle import DISTRIBUTED, STOCK, answer, assert_same, compare
 from tests.system.processes import WORKER, started, wait_until
@@ -48,6 +49,40 @@ def test_rows_keep_their_order(spark):
 )
 def test_other_queries_have_a_job(spark, query, settings):
     assert needs_a_job(spark, query, settings)
+
+
+class Listener:
+    def __init__(self):
+        self.rows = []
+
+    def onTaskEnd(self, event):
+        self.rows.append(event.taskMetrics().inputMetrics().recordsRead())
+
+    def __getattr__(self, name):
+        if not name.startswith("on"):
+            raise AttributeError(name)
+        return lambda _: None
+
+    class Java:
+        implements = ("org.apache.spark.scheduler.SparkListenerInterface",)
+
+
+@pytest.mark.long
+def test_users_listener_sees_the_task(spark):
+    ensure_callback_server_started(spark.sparkContext._gateway)
+    bus, listener = spark.sparkContext._jsc.sc().listenerBus(), Listener()
+    proxy = spark._jvm.java.util.Optional.of(listener).get()  # Each call would otherwise make a new one.
+    bus.addToQueue(proxy, "tests")
+    try:
+        assert needs_a_job(spark, LOOKUP)
+        bus.waitUntilEmpty()
+        listener.rows.clear()
+        spark.sql(LOOKUP).collect()
+        bus.waitUntilEmpty()
+    finally:
+        bus.removeListener(proxy)
+    assert sum(listener.rows) > 0
+    assert not needs_a_job(spark, LOOKUP)
 
 
 def test_error_is_sparks(spark):

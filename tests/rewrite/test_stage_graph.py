@@ -3,14 +3,17 @@
 import random
 import threading
 from dataclasses import replace
+from itertools import product
 
 import pyarrow as pa
 import pytest
 
 from stoker.native.failures import Rerun
 from stoker.rewrite.ir import plans as p
+from stoker.rewrite.ir.expressions import Call, predicate
 from stoker.rewrite.ir.types import LONG
 from stoker.rewrite.policy import Policy
+from stoker.rewrite.stages import run_region
 from tests.rewrite.local_cluster import LocalCluster, write
 from tests.rewrite.random_plans import SIZES, RandomPlans, call, number
 from tests.rewrite.test_properties import rows
@@ -169,3 +172,17 @@ def test_random_plans_over_skewed_tables_keep_their_rows(tmp_path):
         tables[source] = [write(table, tmp_path / str(source), row_group_size=20 if source % 2 else 100)]
     clusters = [run(RandomPlans(seed).plan(1), tables, replace(POLICY, task_bytes=4096)) for seed in range(80)]
     assert sum(any("skewed, so" in note for note in cluster.notes) for cluster in clusters) > 10
+
+
+@pytest.mark.parametrize("grouped", [False, True], ids=["empty tasks", "empty partitions"])
+def test_result_reads_what_was_empty_since_a_task_that_runs_again_may_fill_it(tables, grouped):
+    table = scan("even")
+    few = p.Filter(table, predicate("EqualTo", Call("Abs", table.columns[1:], LONG), number(4000)))
+    cluster, policy = LocalCluster(), replace(POLICY, task_bytes=4 << 10, spreads=True)
+    if grouped:
+        few, policy = counted(few), replace(policy, single_task_bytes=1 << 30)
+    reads = [read for own in run_region(few, tables, cluster, policy).partitions for read in own]
+    last = cluster.stages[-1]
+    places = list(product(range(len(last.tasks)), range(last.partitions)))
+    assert len(cluster.blocks[last.id]) == 1 < (last.partitions if grouped else len(last.tasks))
+    assert sorted(place for read in reads for place in product(read.tasks, read.partitions)) == places

@@ -1,5 +1,7 @@
 """A finished region's blocks are lost, and can't be made again alike. One task runs at a time, so some were used."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pyarrow.parquet as pq
 import pytest
 from pyspark.sql import Observation
@@ -9,6 +11,7 @@ import stoker
 from tests import sessions
 from tests.oracle import configured, place
 from tests.system.losses import KEYS, SEVERAL_TASKS, TOTALS, removing_shuffle_files, struck, totals
+from tests.system.processes import wait_until
 
 pytestmark = pytest.mark.long
 CHANGED = "a file changed after Spark listed it"
@@ -90,3 +93,31 @@ def test_iterator_goes_on(spark, tmp_path):
     removing_shuffle_files()()
     assert sorted([first, *rows]) == TOTALS
     assert place(stoker.report(frame)) == "native"
+
+
+def test_killed_task_stops_reading_a_copy(spark):
+    rdd = spark.sql("SELECT id % 7, count(*) FROM range(100) GROUP BY 1")._jdf.javaToPython().rdd()
+    while not rdd.dependencies().isEmpty():
+        rdd = rdd.dependencies().head().rdd()
+    assert rdd.getClass().getSimpleName() == "KeptRDD"
+    task = getattr(getattr(spark._jvm.org.apache.spark, "TaskContext$"), "MODULE$").empty()
+    blocks = rdd.iterator(rdd.partitions()[0], task)
+    assert blocks.hasNext()
+    task.markInterrupted("cancelled")
+    with pytest.raises(Exception, match="TaskKilledException"):
+        blocks.hasNext()
+
+
+def test_drivers_wait_for_a_copy_can_be_cancelled(spark):
+    java, context = spark._jvm, spark.sparkContext
+    fetching = java.scala.concurrent.Promise.apply()
+    wait = getattr(java.org.apache.spark.sql.execution.stoker.Vigil, "await")
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(wait, context._jsc.sc(), fetching.future())
+        try:
+            wait_until(lambda: waiting.done() or context.statusTracker().getActiveJobsIds())
+            context.cancelAllJobs()
+            with pytest.raises(Exception, match="cancelled"):
+                waiting.result(60)
+        finally:
+            fetching.success(0)

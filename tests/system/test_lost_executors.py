@@ -1,5 +1,7 @@
 """An application with a secret, encrypted traffic and a strict Kryo, on a standalone cluster that loses executors."""
 
+from pathlib import Path
+
 import pyarrow.parquet as pq
 import pytest
 
@@ -81,6 +83,7 @@ def test_executors_are_killed_after_regions_have_finished(spark, tmp_path):
     first = next(rows)
     for spoil in spoilers[1:]:
         spoil()
+    assert {file.parents[1].stat().st_mode & 0o777 for file in Path(sessions.SCRATCH).rglob("*_kept_*")} == {0o700}
     killing_executors()()
     assert sorted([first, *rows]) == TOTALS
     assert [sorted(result.collect()) for result in results] == [TOTALS] * 3

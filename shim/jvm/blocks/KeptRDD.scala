@@ -1,6 +1,6 @@
 package org.apache.spark.sql.execution.stoker
 
-import org.apache.spark.{Partition, SparkContext, SparkEnv, TaskContext}
+import org.apache.spark.{InterruptibleIterator, Partition, SparkContext, SparkEnv, TaskContext}
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.execution.stoker.Failures.Survivable
 
@@ -10,7 +10,8 @@ class KeptRDD private (spark: SparkContext, val store: Store, @transient private
 
   override protected def getPartitions: Array[Partition] = kept.toArray[Partition]
 
-  override def compute(partition: Partition, context: TaskContext): Iterator[Array[Byte]] = store.read(partition.asInstanceOf[KeptPartition])
+  override def compute(partition: Partition, context: TaskContext): Iterator[Array[Byte]] =
+    new InterruptibleIterator(context, store.read(partition.asInstanceOf[KeptPartition]))
 }
 
 object KeptRDD {
@@ -34,7 +35,7 @@ object KeptRDD {
         val attempt = TaskContext.get().taskAttemptId()
         KeptPartition(TaskContext.getPartitionId(), attempt, SparkEnv.get.blockManager.blockManagerId, store.write(attempt, own))
       }
-      store.secure(kept)
+      store.secure(blocks.sparkContext, kept)
       new KeptRDD(blocks.sparkContext, store, kept)
     } catch {
       case error: Throwable =>

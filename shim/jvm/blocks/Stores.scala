@@ -4,7 +4,9 @@ import java.io.{DataInputStream, DataOutputStream, IOException}
 import java.lang.ref.Cleaner
 import java.nio.ByteBuffer
 import java.util.UUID
+import java.util.concurrent.TimeUnit
 
+import scala.concurrent.{ExecutionContext, ExecutionContextExecutorService, Future}
 import scala.util.Try
 
 import org.apache.hadoop.conf.Configuration
@@ -28,7 +30,7 @@ trait Store extends Serializable {
   def write(attempt: Long, blocks: Iterator[Array[Byte]]): Int
 
   /** On the driver, once all are written. */
-  def secure(partitions: Seq[KeptPartition]): Unit = ()
+  def secure(spark: SparkContext, partitions: Seq[KeptPartition]): Unit = ()
 
   def read(partition: KeptPartition): Iterator[Array[Byte]]
 
@@ -58,8 +60,15 @@ private class DriverStore(owner: Broadcast[_], driver: BlockManagerId) extends S
     JavaUtils.bufferToArray(local.blockTransferService.fetchBlockSync(from.host, from.port, from.executorId, name, null).nioByteBuffer())
   }
 
-  override def secure(partitions: Seq[KeptPartition]): Unit = Some(partitions.filterNot(_.writer.isDriver)).filter(_.nonEmpty).foreach { afar =>
-    ThreadUtils.parmap(afar, "stoker copy", DriverStore.Fetchers)(own => write(own.attempt, fetched(own, own.writer)))
+  override def secure(spark: SparkContext, partitions: Seq[KeptPartition]): Unit = if (!spark.isLocal) {
+    implicit val fetchers: ExecutionContextExecutorService =
+      ExecutionContext.fromExecutorService(ThreadUtils.newDaemonFixedThreadPool(DriverStore.Fetchers, "stoker copy"))
+    try Vigil.await(spark, Future.traverse(partitions)(own => Future(write(own.attempt, fetched(own, own.writer)))))
+    finally {
+      // No block may arrive once a failed copy has been cleared.
+      fetchers.shutdownNow()
+      fetchers.awaitTermination(1, TimeUnit.MINUTES)
+    }
     owner.unpersist()
   }
 
@@ -73,8 +82,10 @@ private object DriverStore {
 
   def open(spark: SparkContext, bytes: Long): Option[Store] = {
     val own = spark.env.blockManager
-    val fits = bytes <= Store.ShareOfDisk * own.diskBlockManager.localDirs.map(_.getUsableSpace).min
-    if (fits) Some(new DriverStore(spark.broadcast(Array.emptyByteArray), own.blockManagerId)) else None
+    val folders = own.diskBlockManager.localDirs
+    val fits = bytes <= Store.ShareOfDisk * folders.map(_.getUsableSpace).min
+    // Spark leaves them open to all. A driver often shares its machine with other users, and would have no rows on disk.
+    if (fits && (spark.isLocal || folders.forall(Utils.chmod700))) Some(new DriverStore(spark.broadcast(Array.emptyByteArray), own.blockManagerId)) else None
   }
 }
 
@@ -95,10 +106,13 @@ private class SharedStore(folder: String, hadoop: Broadcast[Array[Byte]]) extend
 
   override def read(partition: KeptPartition): Iterator[Array[Byte]] = if (partition.blocks == 0) Iterator.empty else {
     val in = new DataInputStream(streams.wrapStream(SharedStore.AsShuffle, files.open(fileOf(partition.attempt))))
-    TaskContext.get().addTaskCompletionListener[Unit](_ => in.close())
-    Iterator.fill(partition.blocks) {
+    lazy val close: Unit = in.close()
+    TaskContext.get().addTaskCompletionListener[Unit](_ => close)
+    Iterator.range(0, partition.blocks).map { number =>
       val block = new Array[Byte](in.readInt())
       in.readFully(block)
+      // After `coalesce` one task reads many files, and an object store has few connections.
+      if (number == partition.blocks - 1) close
       block
     }
   }

@@ -6,7 +6,7 @@ import java.util.concurrent.{CompletableFuture, Semaphore, TimeUnit}
 import scala.annotation.tailrec
 
 import org.apache.spark.{SparkContext, TaskContext}
-import org.apache.spark.internal.config.MAX_RESULT_SIZE
+import org.apache.spark.internal.config.{EXTRA_LISTENERS, MAX_RESULT_SIZE}
 
 /** A finished stage that had no job: what the planner is told of it, and its blocks in order. */
 case class Errand(output: StageOutput, blocks: Seq[Array[Byte]])
@@ -25,8 +25,10 @@ object Errand {
     else try ask(stage, Some(spark.conf.get(MAX_RESULT_SIZE)).filter(_ > 0).foldLeft(stage.inlineBytes.toLong)(_ min _))
     finally turn.release()
 
-  /** Whoever names a group of jobs, or logs them, will look for this one. */
-  private def isFollowed(spark: SparkContext) = spark.isEventLogEnabled || Option(spark.getLocalProperty(SparkContext.SPARK_JOB_GROUP_ID)).exists(_.nonEmpty)
+  /** Whoever names a group of jobs, logs them or listens to them will look for this one. */
+  private def isFollowed(spark: SparkContext) =
+    spark.isEventLogEnabled || Option(spark.getLocalProperty(SparkContext.SPARK_JOB_GROUP_ID)).exists(_.nonEmpty) ||
+      spark.conf.get(EXTRA_LISTENERS).exists(_.nonEmpty) || !spark.listenerBus.listeners.stream.allMatch(_.getClass.getName.startsWith("org.apache.spark."))
 
   private def ask(stage: StageOrder, mostBytes: Long): Option[Errand] = {
     val (task, context, ended) = (stage.tasks.head, TaskContext.empty(), new CompletableFuture[Unit])

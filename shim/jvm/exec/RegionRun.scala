@@ -130,14 +130,8 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
         fitted(driver, tables, server)
     }
 
-  private def await(planner: Planner, answer: CompletableFuture[String], server: Option[SourceServer]): Either[Refusal, Step] = {
-    var vigil: Option[Vigil] = None
-    try planner.await[Step](answer, server, { waited =>
-      if (vigil.isEmpty && waited >= RegionRun.VigilMillis) vigil = Some(new Vigil(spark))
-      vigil.foreach(_.check())
-    })
-    finally vigil.foreach(_.close())
-  }
+  private def await(planner: Planner, answer: CompletableFuture[String], server: Option[SourceServer]): Either[Refusal, Step] =
+    Utils.tryWithResource(new Vigil(spark))(vigil => planner.await[Step](answer, server, vigil.check))
 
   /** A partition filter or the file system may raise an error here, which the rerun then meets. */
   private def listed[T](listing: => T): T =
@@ -316,6 +310,5 @@ class RegionRun(native: StokerExec, collected: Boolean = false, forPython: Boole
 }
 
 object RegionRun {
-  private val VigilMillis = 2000
   private val FewFiles = 8
 }
