@@ -25,6 +25,7 @@ OF_SPECIAL_PLANS = {
     "hold_guarded_arguments",
     "keep_order_past_lists",
     "parse_once",
+    "restore_distinct_aggregates",
     "skip_variants",
     "spell_out_null_checks",
 }
