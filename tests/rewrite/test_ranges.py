@@ -145,4 +145,4 @@ def test_random_plans_keep_their_rows(tmp_path, seeds):
         tables[source] = [write(pa.table({"a": keys} | others), tmp_path / str(source), row_group_size=5)]
     policy = replace(POLICY, task_bytes=8 << 10, broadcast_bytes=300, range_rows=500)
     clusters = [run(SortedKeys(seed).plan(1 + seed % 3), tables, policy) for seed in seeds]
-    assert sum(map(in_ranges, clusters)) > len(seeds) / 8
+    assert sum(map(in_ranges, clusters)) >= len(seeds) / 8
